@@ -1,0 +1,126 @@
+package setutil
+
+// builder assembles a tree from left to right, out of single spans and whole
+// subtrees of an older tree. Its zero value is ready.
+type builder[H half] struct {
+	spans [maxSpans]span[H] // the unfinished leaf
+	n     int
+	open  [maxHeight + 1]*tree[H] // the unfinished branch at each height
+	top   int                     // the greatest height that has had one
+}
+
+// add appends s, which must not start before the span added last does.
+func (b *builder[H]) add(s span[H]) {
+	if b.n > 0 {
+		if prev := &b.spans[b.n-1]; prev.reaches(s.first) {
+			if prev.last.less(s.last) {
+				prev.last = s.last
+			}
+			return
+		}
+	}
+	if b.n == maxSpans {
+		// Holding some back leaves both leaves above the minimum, with room to grow.
+		b.closeLeaf(maxSpans - minSpans)
+	}
+	b.spans[b.n] = s
+	b.n++
+}
+
+// share appends t itself, unless that would close a node that is still too
+// small. The caller must then add t's parts, to fill that node up.
+func (b *builder[H]) share(t *tree[H]) bool {
+	if b.n > 0 {
+		if b.n < minSpans {
+			return false
+		}
+		b.closeLeaf(b.n)
+	}
+	for height := 1; height <= t.level(); height++ {
+		if open := b.open[height]; open != nil {
+			if open.n < minKids {
+				return false
+			}
+			b.closeBranch(height, int(open.n))
+		}
+	}
+	b.adopt(t)
+	return true
+}
+
+// adopt appends a finished node to the unfinished branch above it.
+func (b *builder[H]) adopt(kid *tree[H]) {
+	height := kid.level() + 1
+	if open := b.open[height]; open != nil && open.n == maxKids {
+		b.closeBranch(height, maxKids-minKids)
+	}
+	if b.open[height] == nil {
+		b.open[height] = newBranch[H]()
+		b.top = max(b.top, height)
+	}
+	open := b.open[height]
+	open.kids[open.n] = kid
+	open.n++
+}
+
+// closeLeaf finishes a leaf of the first n spans. The rest begin the next.
+func (b *builder[H]) closeLeaf(n int) {
+	b.adopt(newLeaf(b.spans[:n], totalOf(b.spans[:n])))
+	b.n = copy(b.spans[:], b.spans[n:b.n])
+}
+
+// closeBranch finishes a branch of the first n kids. The rest begin the next.
+func (b *builder[H]) closeBranch(height, n int) {
+	t := b.open[height]
+	b.open[height] = nil
+	for _, kid := range t.kids[n:t.n] {
+		b.adopt(kid)
+	}
+	b.adopt(t.seal(height, n))
+}
+
+// seal cuts a new branch down to n kids, and records what they hold.
+func (t *tree[H]) seal(height, n int) *tree[H] {
+	t.height, t.n = int32(height), int32(n)
+	for i, kid := range t.kids[:n] {
+		t.lasts[i] = kid.last()
+		t.total = t.total.plus(kid.total)
+	}
+	for i := n; i < maxKids; i++ {
+		t.lasts[i], t.kids[i] = lastAddr[H](), nil
+	}
+	return t
+}
+
+// finish returns the tree. The builder must not be used again.
+func (b *builder[H]) finish() *tree[H] {
+	if b.top == 0 {
+		return newLeaf(b.spans[:b.n], totalOf(b.spans[:b.n]))
+	}
+	if b.n > 0 {
+		b.closeLeaf(b.n)
+	}
+	for height := 1; height < b.top; height++ {
+		if open := b.open[height]; open != nil {
+			b.closeBranch(height, int(open.n))
+		}
+	}
+	root := b.open[b.top]
+	if root.n == 1 {
+		return root.kids[0]
+	}
+	return root.seal(b.top, int(root.n))
+}
+
+// treeOf returns the union of spans, which it reorders.
+func treeOf[H half](spans []span[H]) *tree[H] {
+	if len(spans) <= 1 {
+		return newLeaf(spans, totalOf(spans))
+	}
+	sortSpans(spans)
+	var b builder[H]
+	for _, s := range spans {
+		b.add(s)
+	}
+	return b.finish()
+}

@@ -1,0 +1,220 @@
+package setutil
+
+import (
+	"math/big"
+	"net/netip"
+)
+
+// Nodes are small because every change copies one at each level. Only those on
+// a tree's right edge may hold less than the minimum.
+const (
+	minSpans, maxSpans = 8, 32
+	minKids, maxKids   = 4, 16
+	maxHeight          = 16 // enough for minSpans × minKids¹⁵ spans
+)
+
+// tree is the addresses of one family: a B+ tree of sorted spans, no two of
+// which touch. The nil tree is empty. A tree never changes once it is built, so
+// sets share subtrees freely, and equal pointers mean equal addresses.
+type tree[H half] struct {
+	spans      []span[H] // in a leaf
+	*branch[H]           // in any other node
+	total      total[H]
+}
+
+type branch[H half] struct {
+	n      int32
+	height int32            // 1 if the kids are leaves
+	lasts  [maxKids]addr[H] // where each kid ends, padded with the family's last address
+	kids   [maxKids]*tree[H]
+}
+
+// newLeaf copies spans into a leaf, in one allocation of about the right size.
+func newLeaf[H half](spans []span[H], sum total[H]) *tree[H] {
+	var t *tree[H]
+	var room []span[H]
+	switch n := len(spans); {
+	case n == 0:
+		return nil
+	case n <= 2:
+		l := new(leafWith[H, [2]span[H]])
+		t, room = &l.tree, l.room[:n]
+	case n <= 10:
+		l := new(leafWith[H, [10]span[H]])
+		t, room = &l.tree, l.room[:n]
+	case n <= 26:
+		l := new(leafWith[H, [26]span[H]])
+		t, room = &l.tree, l.room[:n]
+	default:
+		l := new(leafWith[H, [maxSpans]span[H]])
+		t, room = &l.tree, l.room[:n]
+	}
+	copy(room, spans)
+	t.spans, t.total = room, sum
+	return t
+}
+
+type leafWith[H half, Array any] struct {
+	tree tree[H]
+	room Array
+}
+
+// newBranch returns a node with no kids yet, in one allocation.
+func newBranch[H half]() *tree[H] {
+	both := new(struct {
+		tree   tree[H]
+		branch branch[H]
+	})
+	both.tree.branch = &both.branch
+	return &both.tree
+}
+
+func (t *tree[H]) isLeaf() bool { return t.branch == nil }
+
+// level is 0 for a leaf, and one more for each branch above it.
+func (t *tree[H]) level() int {
+	if t.isLeaf() {
+		return 0
+	}
+	return int(t.height)
+}
+
+func (t *tree[H]) first() addr[H] {
+	for !t.isLeaf() {
+		t = t.kids[0]
+	}
+	return t.spans[0].first
+}
+
+func (t *tree[H]) last() addr[H] {
+	if t.isLeaf() {
+		return t.spans[len(t.spans)-1].last
+	}
+	return t.lasts[t.n-1]
+}
+
+// len returns the number of CIDRs.
+func (t *tree[H]) len() int {
+	if t == nil {
+		return 0
+	}
+	return t.total.cidrs
+}
+
+func (t *tree[H]) addrCount() *big.Int {
+	switch {
+	case t == nil:
+		return new(big.Int)
+	case t.total.addrs == addr[H]{}:
+		return new(big.Int).Lsh(big.NewInt(1), uint(addrBits[H]()))
+	}
+	return t.total.addrs.bigInt()
+}
+
+// search returns the index of the first kid that ends at or after a. It finds
+// the right four, then the right one, each with comparisons that run together.
+func (b *branch[H]) search(a addr[H]) int {
+	i := 4 * (b.lasts[3].below(a) + b.lasts[7].below(a) + b.lasts[11].below(a))
+	four := b.lasts[i&12:][:4]
+	return i + four[0].below(a) + four[1].below(a) + four[2].below(a)
+}
+
+// seek finds the first span that ends at or after a, and returns it with the
+// rest of its leaf. If there is none it returns nothing.
+func (t *tree[H]) seek(a addr[H]) []span[H] {
+	if t == nil || t.last().less(a) {
+		return nil
+	}
+	for !t.isLeaf() {
+		t = t.kids[t.search(a)]
+	}
+	return t.spans[search(t.spans, a):]
+}
+
+func (t *tree[H]) contains(a addr[H]) bool {
+	rest := t.seek(a)
+	return len(rest) > 0 && !a.less(rest[0].first)
+}
+
+// leaves yields the spans in order, a leaf at a time.
+func (t *tree[H]) leaves(yield func([]span[H]) bool) { t.walk(yield) }
+
+func (t *tree[H]) walk(yield func([]span[H]) bool) bool {
+	if t == nil {
+		return true
+	}
+	if t.isLeaf() {
+		return yield(t.spans)
+	}
+	for _, kid := range t.kids[:t.n] {
+		if !kid.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// all yields the spans in order.
+func (t *tree[H]) all(yield func(span[H]) bool) {
+	for spans := range t.leaves {
+		for _, s := range spans {
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// yieldPrefixes yields the CIDRs in order, and reports whether it got to the end.
+func (t *tree[H]) yieldPrefixes(yield func(netip.Prefix) bool) bool {
+	for s := range t.all {
+		for cidr := range s.cidrs {
+			if !yield(cidr.prefix()) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (t *tree[H]) appendPrefixes(dst []netip.Prefix) []netip.Prefix {
+	for spans := range t.leaves {
+		dst = appendPrefixes(dst, spans)
+	}
+	return dst
+}
+
+// cursor looks up ascending addresses in a tree. It goes back to the root only
+// to leave a leaf, so it suits both a few far jumps and a walk over everything.
+type cursor[H half] struct {
+	tree *tree[H]
+	rest []span[H]
+}
+
+// seek returns the first span that ends at or after a.
+func (c *cursor[H]) seek(a addr[H]) (span[H], bool) {
+	for len(c.rest) > 0 && c.rest[0].last.less(a) {
+		c.rest = c.rest[1:]
+	}
+	if len(c.rest) == 0 {
+		if c.rest = c.tree.seek(a); len(c.rest) == 0 {
+			return span[H]{}, false
+		}
+	}
+	return c.rest[0], true
+}
+
+// cut splits s where it enters or leaves the tree. It returns the first piece,
+// and whether that lies inside.
+func (c *cursor[H]) cut(s span[H]) (piece span[H], inside bool) {
+	found, ok := c.seek(s.first)
+	switch {
+	case !ok || s.last.less(found.first):
+		return s, false
+	case s.first.less(found.first):
+		return span[H]{s.first, found.first.prev()}, false
+	case found.last.less(s.last):
+		return span[H]{s.first, found.last}, true
+	}
+	return s, true
+}
