@@ -1,0 +1,183 @@
+package setutil
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"net/netip"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// parseEntry returns the entry as a prefix or, if it is a range, as that.
+func parseEntry(entry string, maskHostBits bool) (netip.Prefix, Range, error) {
+	// Most entries are canonical CIDRs, which need no closer look.
+	if strings.IndexByte(entry, '/') > 0 {
+		if p, err := netip.ParsePrefix(entry); err == nil && p == p.Masked() && !p.Addr().Is4In6() {
+			return p, Range{}, nil
+		}
+	}
+	entry = strings.TrimFunc(entry, isEntrySpace)
+	if entry == "" {
+		return netip.Prefix{}, Range{}, errors.New("the entry is empty")
+	}
+	if i := strings.IndexFunc(entry, isEntryDash); i >= 0 && !strings.Contains(entry, "%") && !entryLooksLikeHost(entry) {
+		_, size := utf8.DecodeRuneInString(entry[i:])
+		r, err := parseEntryRange(entry[:i], entry[i+size:])
+		return netip.Prefix{}, r, err
+	}
+	prefix, err := parseEntryPrefix(entry, maskHostBits)
+	return prefix, Range{}, err
+}
+
+func parseEntryRange(first, last string) (Range, error) {
+	var ends [2]netip.Addr
+	for i, text := range [2]string{first, last} {
+		text = strings.TrimFunc(text, isEntrySpace)
+		addr, err := parseEntryAddr(text)
+		if err != nil {
+			return Range{}, fmt.Errorf("a range needs a whole address on each side of the dash, and %.50q is not one", text)
+		}
+		ends[i] = addr.Unmap()
+	}
+	switch {
+	case ends[0].Is4() != ends[1].Is4():
+		return Range{}, errors.New("the range mixes IPv4 and IPv6")
+	case ends[1].Less(ends[0]):
+		return Range{}, errors.New("the range ends before it starts")
+	}
+	return Range{First: ends[0], Last: ends[1]}, nil
+}
+
+func parseEntryPrefix(entry string, maskHostBits bool) (netip.Prefix, error) {
+	text, suffix, hasSuffix := strings.Cut(entry, "/")
+	addr, err := parseEntryAddr(text)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	length := addr.BitLen()
+	if hasSuffix {
+		if length, err = parseEntryLength(addr, suffix); err != nil {
+			return netip.Prefix{}, err
+		}
+	}
+	if addr.Is4In6() {
+		if length < 96 {
+			return netip.Prefix{}, errors.New("a mapped IPv4 address needs a prefix length of 96 to 128")
+		}
+		addr, length = addr.Unmap(), length-96
+	}
+	prefix := netip.PrefixFrom(addr, length).Masked()
+	if prefix.Addr() != addr && !maskHostBits {
+		return netip.Prefix{}, fmt.Errorf("host bits are set: write %s for the network, or %s/%d for the one address",
+			prefix, addr, addr.BitLen())
+	}
+	return prefix, nil
+}
+
+// parseEntryLength reads what follows the slash after addr.
+func parseEntryLength(addr netip.Addr, text string) (int, error) {
+	if addr.Is4() && strings.Contains(text, ".") {
+		mask, ok := parseEntryMask(text)
+		switch {
+		case ok && isEntryNetmask(mask) && (mask != 0 || addr.IsUnspecified()):
+			return bits.OnesCount32(mask), nil
+		case ok && isEntryNetmask(^mask):
+			return 0, fmt.Errorf("%s is a wildcard mask, not a netmask: write %s/%d if that is meant",
+				text, addr, bits.OnesCount32(^mask))
+		}
+		return 0, errors.New("the netmask is not valid: it must be ones followed by zeros, such as 255.255.255.0")
+	}
+	length, err := strconv.ParseUint(text, 10, 8)
+	if err != nil || int(length) > addr.BitLen() || len(text) > 1 && text[0] == '0' {
+		return 0, fmt.Errorf("the prefix length must be a number from 0 to %d, without leading zeros", addr.BitLen())
+	}
+	return int(length), nil
+}
+
+func parseEntryMask(text string) (uint32, bool) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil || !addr.Is4() {
+		return 0, false
+	}
+	octets := addr.As4()
+	return binary.BigEndian.Uint32(octets[:]), true
+}
+
+// isEntryNetmask reports whether mask is ones followed by zeros.
+func isEntryNetmask(mask uint32) bool {
+	return ^mask&(^mask+1) == 0
+}
+
+func parseEntryAddr(text string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(text)
+	switch {
+	case err != nil:
+		return netip.Addr{}, entryAddrCause(text)
+	case addr.Zone() != "":
+		return netip.Addr{}, errors.New("an address with a zone means something on one machine only: remove the zone")
+	}
+	return addr, nil
+}
+
+// entryAddrCause explains why text is not an address.
+func entryAddrCause(text string) error {
+	if strings.ContainsFunc(text, isEntrySeparator) {
+		return errors.New("expected one address, network or range, without spaces or commas in it")
+	}
+	if i := strings.IndexFunc(text, func(r rune) bool { return r < ' ' || r > '~' }); i >= 0 {
+		r, _ := utf8.DecodeRuneInString(text[i:])
+		if r == utf8.RuneError {
+			return errors.New("not an IP address: the text is not valid UTF-8")
+		}
+		return fmt.Errorf("not an IP address: it holds the character %#U", r)
+	}
+	if _, err := netip.ParseAddrPort(text); err == nil {
+		return errors.New("an address with a port: remove the port")
+	}
+	dotted := text[strings.LastIndexByte(text, ':')+1:]
+	switch {
+	case entryLooksLikeHost(text):
+		return errors.New("not an IP address (host names are not resolved)")
+	case strings.Contains(text, "*"):
+		return errors.New("wildcards are not supported: write a network, such as 192.0.2.0/24")
+	case strings.Contains(dotted, ".") && strings.Trim(dotted, "0123456789.") == "":
+		octets := strings.SplitN(dotted, ".", 5)
+		for _, octet := range octets {
+			if len(octet) > 1 && octet[0] == '0' {
+				return errors.New("a number has a leading zero, which some programs read as octal")
+			}
+		}
+		if dotted == text {
+			return errors.New("an IPv4 address needs four numbers from 0 to 255")
+		}
+	}
+	if strings.Count(text, ":") > 1 {
+		return errors.New("not a valid IPv6 address")
+	}
+	return errors.New("not an IP address")
+}
+
+// entryLooksLikeHost reports whether text has the shape of a host name.
+func entryLooksLikeHost(text string) bool {
+	dot := strings.LastIndexByte(text, '.')
+	return dot+1 < len(text) && unicode.IsLetter(rune(text[dot+1])) && text[dot+1] < utf8.RuneSelf &&
+		!strings.ContainsAny(text, ":/ ")
+}
+
+// isEntrySpace includes the invisible characters that come with pasted text.
+func isEntrySpace(r rune) bool {
+	return unicode.IsSpace(r) || r == '\uFEFF' || r == '\u200B' || r == '\u200E' || r == '\u2060'
+}
+
+func isEntrySeparator(r rune) bool {
+	return r == ',' || r == ';' || isEntrySpace(r)
+}
+
+// isEntryDash includes the dashes that word processors put in a hyphen's place.
+func isEntryDash(r rune) bool {
+	return r == '-' || '\u2010' <= r && r <= '\u2014'
+}
