@@ -102,3 +102,16 @@ func (a addr[H]) onesCount() int {
 func (a addr[H]) trailingZeros() int { return a.prev().andNot(a).bitLen() }
 
 func (a addr[H]) bigInt() *big.Int { return new(big.Int).SetBytes(a.ip().AsSlice()) }
+
+// shifted returns the low 64 bits of a >> n.
+func (a addr[H]) shifted(n int) uint64 {
+	switch {
+	case halfBits[H]() == 16:
+		return uint64(uint32(a.lo)|uint32(a.hi)<<16) >> (n & 63)
+	case n >= 64:
+		return uint64(a.hi) >> (n & 63)
+	}
+	return uint64(a.lo)>>(n&63) | uint64(a.hi)<<1<<(^n&63)
+}
+
+func (a addr[H]) float() float64 { return float64(a.hi)*(float64(^H(0))+1) + float64(a.lo) }

@@ -80,8 +80,15 @@ func (s Set) Prefixes() []netip.Prefix {
 // All yields the CIDRs of [Set.Prefixes] without building the slice.
 func (s Set) All() iter.Seq[netip.Prefix] {
 	return func(yield func(netip.Prefix) bool) {
-		if s.v4.yieldPrefixes(yield) {
-			s.v6.yieldPrefixes(yield)
+		for cidr := range s.v4.cidrs {
+			if !yield(cidr.prefix()) {
+				return
+			}
+		}
+		for cidr := range s.v6.cidrs {
+			if !yield(cidr.prefix()) {
+				return
+			}
 		}
 	}
 }

@@ -23,6 +23,13 @@ func (s span[H]) enclosing() span[H] { return block(s.first, s.first.xor(s.last)
 
 // firstCIDR returns the largest CIDR that starts where s does and lies in it.
 func (s span[H]) firstCIDR() span[H] {
+	if s.first == s.last {
+		return s
+	}
+	return s.firstWideCIDR()
+}
+
+func (s span[H]) firstWideCIDR() span[H] {
 	if s == s.enclosing() {
 		return s
 	}

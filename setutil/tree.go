@@ -165,16 +165,17 @@ func (t *tree[H]) all(yield func(span[H]) bool) {
 	}
 }
 
-// yieldPrefixes yields the CIDRs in order, and reports whether it got to the end.
-func (t *tree[H]) yieldPrefixes(yield func(netip.Prefix) bool) bool {
-	for s := range t.all {
-		for cidr := range s.cidrs {
-			if !yield(cidr.prefix()) {
-				return false
+// cidrs yields the CIDRs in order.
+func (t *tree[H]) cidrs(yield func(span[H]) bool) {
+	for spans := range t.leaves {
+		for _, s := range spans {
+			for cidr := range s.cidrs {
+				if !yield(cidr) {
+					return
+				}
 			}
 		}
 	}
-	return true
 }
 
 func (t *tree[H]) appendPrefixes(dst []netip.Prefix) []netip.Prefix {

@@ -1,0 +1,212 @@
+package setutil
+
+import (
+	"math"
+	"slices"
+)
+
+// The CIDRs of a set are the leaves of a binary trie, and each fork in it is
+// the smallest CIDR that holds its two sides. A cover starts as the root. To
+// split a fork is to replace it by its sides, which takes one more CIDR and
+// wastes fewer addresses. Finding the k-1 splits that waste least is a knapsack
+// over the trie, which costs O(n·k).
+//
+// Most of that work can be ruled out first. Put a price on a split in place of
+// the limit, and the cheapest cover takes one pass to find. Its cost gives a
+// floor under the true answer. A choice that costs more than the cheapest by
+// some amount is only found in covers that are at least that far above the
+// floor. So the knapsack tries just the choices within some slack, and if it
+// finds a cover within that slack of the floor, there is no better one.
+//
+// Prices are floats, and only ever rule choices out, with a margin for
+// rounding. Covers are compared by their exact waste.
+
+// cover returns the smallest superset of t in at most k CIDRs that avoids
+// forbidden, if there is one.
+func (t *tree[H]) cover(k int, forbidden *tree[H]) (*tree[H], bool) {
+	if t.len() <= k {
+		return t, true
+	}
+	c := newCoverer(t, forbidden, k-1)
+	if !c.findPrice() {
+		return nil, false
+	}
+	var b builder[H]
+	c.emit(&b, c.root, 0, c.solve())
+	return b.finish(), true
+}
+
+// coverer finds one cover.
+type coverer[H half] struct {
+	cidrs     []span[H]
+	forks     []fork    // each after its sides; forks[0] stands for every leaf
+	waste     []addr[H] // for each fork, the addresses in it that are not in the set
+	root      int32
+	maxSplits int32
+	price     float64 // of one split
+}
+
+type fork struct {
+	left, right int32
+	leaves      int32
+	splits      int32   // made in its cheapest cover, at the price
+	cost        float64 // of its cheapest cover: the waste, and the price of the splits
+	whole       float64 // the cost of not splitting it, infinite if that is forbidden
+}
+
+// choice is one way to cover a fork.
+type choice[H half] struct {
+	splits      int32
+	waste       addr[H]
+	left, right *choice[H] // nil if it is not split
+}
+
+func newCoverer[H half](t, forbidden *tree[H], maxSplits int) *coverer[H] {
+	c := &coverer[H]{
+		cidrs:     slices.AppendSeq(make([]span[H], 0, t.len()), t.cidrs),
+		forks:     append(make([]fork, 0, t.len()), fork{leaves: 1}),
+		waste:     make([]addr[H], 1, t.len()),
+		maxSplits: int32(maxSplits),
+	}
+	c.root, _ = c.grow(0, addrBits[H]()+1, forbidden)
+	return c
+}
+
+// grow builds the trie of the CIDRs from start on that share a fork with fewer
+// than limit host bits. It returns the root, and the number of addresses in them.
+func (c *coverer[H]) grow(start, limit int, forbidden *tree[H]) (root int32, size addr[H]) {
+	first := c.cidrs[start].first
+	size = c.cidrs[start].size()
+	for end := start + 1; end < len(c.cidrs); end = start + int(c.forks[root].leaves) {
+		hostBits := first.xor(c.cidrs[end].first).bitLen()
+		if hostBits >= limit {
+			break
+		}
+		right, rightSize := c.grow(end, hostBits, forbidden)
+		size = size.plus(rightSize)
+		cidr := block(first, hostBits)
+		waste := cidr.size().minus(size)
+		f := fork{left: root, right: right, leaves: int32(end-start) + c.forks[right].leaves, whole: waste.float()}
+		if rest := forbidden.seek(cidr.first); len(rest) > 0 && !cidr.last.less(rest[0].first) {
+			f.whole = math.Inf(1)
+		}
+		root = int32(len(c.forks))
+		c.forks, c.waste = append(c.forks, f), append(c.waste, waste)
+	}
+	return root, size
+}
+
+// setPrice finds each fork's cheapest cover at a price, and returns the root's.
+func (c *coverer[H]) setPrice(price float64) (splits int32, waste float64) {
+	c.price = price
+	for i := 1; i < len(c.forks); i++ {
+		f := &c.forks[i]
+		left, right := &c.forks[f.left], &c.forks[f.right]
+		f.cost, f.splits = left.cost+right.cost+price, left.splits+right.splits+1
+		if f.whole <= f.cost {
+			f.cost, f.splits = f.whole, 0
+		}
+	}
+	return c.forks[c.root].splits, c.cheapestWaste(c.root)
+}
+
+// cheapestWaste returns the waste of a fork's cheapest cover. Taking the price
+// of the splits off its cost would lose a small waste to rounding.
+func (c *coverer[H]) cheapestWaste(i int32) float64 {
+	f := &c.forks[i]
+	if f.splits == 0 {
+		return f.whole
+	}
+	return c.cheapestWaste(f.left) + c.cheapestWaste(f.right)
+}
+
+// findPrice sets the price at which the cheapest cover just meets the limit,
+// since that gives the highest floor. It reports whether any cover meets it.
+func (c *coverer[H]) findPrice() bool {
+	few, fewWaste := c.setPrice(0x1p130) // only the splits that are forced
+	if few > c.maxSplits {
+		return false
+	}
+	many, manyWaste := c.forks[c.root].leaves-1, 0.0
+	for {
+		// At this price the two covers cost the same, so a cheaper one lies between them.
+		splits, waste := c.setPrice(max((fewWaste-manyWaste)/float64(many-few), 0))
+		switch {
+		case splits <= few || splits >= many || splits == c.maxSplits:
+			return true
+		case splits < c.maxSplits:
+			few, fewWaste = splits, waste
+		default:
+			many, manyWaste = splits, waste
+		}
+	}
+}
+
+// solve returns the best cover of the root, widening the slack until it is sure.
+func (c *coverer[H]) solve() *choice[H] {
+	cheapest, budget := c.forks[c.root].cost, c.price*float64(c.maxSplits)
+	floor, margin := cheapest-budget, (cheapest+budget)*0x1p-36
+	for slack := c.price + margin; ; {
+		wider := 2 * slack
+		if choices := c.choices(c.root, slack+margin); len(choices) > 0 {
+			best := &choices[len(choices)-1]
+			above := best.waste.float() - floor
+			if above <= slack {
+				return best
+			}
+			wider = min(wider, above)
+		}
+		slack = wider
+	}
+}
+
+// choices returns the ways to cover a fork that cost at most slack more than
+// its cheapest. Each has more splits and less waste than the one before.
+func (c *coverer[H]) choices(i int32, slack float64) []choice[H] {
+	f := &c.forks[i]
+	var out []choice[H]
+	if f.whole-f.cost <= slack {
+		out = append(out, choice[H]{waste: c.waste[i]})
+	}
+	rest := slack - (c.forks[f.left].cost + c.forks[f.right].cost + c.price - f.cost)
+	if i == 0 || rest < 0 {
+		return out
+	}
+	lefts, rights := c.choices(f.left, rest), c.choices(f.right, rest)
+	if len(lefts) == 0 || len(rights) == 0 {
+		return out
+	}
+	fewest := lefts[0].splits + rights[0].splits + 1
+	most := min(lefts[len(lefts)-1].splits+rights[len(rights)-1].splits+1, c.maxSplits)
+	best := make([]choice[H], max(most-fewest+1, 0))
+	for l := range lefts {
+		for r := range rights {
+			left, right := &lefts[l], &rights[r]
+			splits, waste := left.splits+right.splits+1, left.waste.plus(right.waste)
+			if splits > most {
+				break
+			}
+			if b := &best[splits-fewest]; b.left == nil || waste.less(b.waste) {
+				*b = choice[H]{splits, waste, left, right}
+			}
+		}
+	}
+	for _, b := range best {
+		useful := b.left != nil && (len(out) == 0 || b.waste.less(out[len(out)-1].waste))
+		if useful && b.waste.float()+c.price*float64(b.splits)-f.cost <= slack {
+			out = append(out, b)
+		}
+	}
+	return out
+}
+
+// emit adds the CIDRs of a choice for the fork whose leaves begin at start.
+func (c *coverer[H]) emit(b *builder[H], i, start int32, chosen *choice[H]) {
+	f := &c.forks[i]
+	if chosen.left == nil {
+		b.add(span[H]{c.cidrs[start].first, c.cidrs[start+f.leaves-1].last}.enclosing())
+		return
+	}
+	c.emit(b, f.left, start, chosen.left)
+	c.emit(b, f.right, start+c.forks[f.left].leaves, chosen.right)
+}
