@@ -1,0 +1,87 @@
+package catacomb
+
+import "context"
+
+// Context returns a context that is cancelled with its parent, or as soon as
+// the catacomb starts dying. In that case [context.Cause] gives the reason for
+// the shutdown, and Work can return the context's error without failing a
+// clean stop.
+//
+// Each call with a parent that can be cancelled holds a little memory until the
+// parent or the catacomb ends.
+func (c *Catacomb) Context(parent context.Context) context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var ctx context.Context
+	if parent.Done() == nil {
+		ctx = valuesFrom{Context: c.contexts.base(), values: parent}
+	} else {
+		ctx = c.derive(parent)
+	}
+	if c.dying {
+		c.contexts.cancel(c.tomb.Err())
+	}
+	return ctx
+}
+
+// derive returns a child of parent that the catacomb tracks until either ends.
+// The caller holds c.mu.
+func (c *Catacomb) derive(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	untrack := context.AfterFunc(ctx, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.contexts.live, ctx)
+	})
+	c.contexts.track(ctx, func(cause error) {
+		untrack()
+		cancel(cause)
+	})
+	return ctx
+}
+
+// contexts holds the contexts that a catacomb has handed out.
+type contexts struct {
+	shared context.Context // serves every parent that cannot be cancelled
+	live   map[context.Context]context.CancelCauseFunc
+
+	// cancelledAny says that context.Canceled can be an echo of the shutdown.
+	cancelledAny bool
+}
+
+func (s *contexts) base() context.Context {
+	if s.shared == nil {
+		ctx, cancel := context.WithCancelCause(context.Background())
+		s.shared = ctx
+		s.track(ctx, cancel)
+	}
+	return s.shared
+}
+
+func (s *contexts) track(ctx context.Context, cancel context.CancelCauseFunc) {
+	if s.live == nil {
+		s.live = make(map[context.Context]context.CancelCauseFunc)
+	}
+	s.live[ctx] = cancel
+}
+
+func (s *contexts) cancel(cause error) {
+	for ctx, cancel := range s.live {
+		s.cancelledAny = s.cancelledAny || ctx.Err() == nil
+		cancel(cause)
+	}
+	s.live = nil
+}
+
+// valuesFrom adds the values of one context to the cancellation of another.
+type valuesFrom struct {
+	context.Context
+	values context.Context
+}
+
+func (v valuesFrom) Value(key any) any {
+	if value := v.Context.Value(key); value != nil {
+		return value
+	}
+	return v.values.Value(key)
+}

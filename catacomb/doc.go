@@ -1,0 +1,21 @@
+// Package catacomb ties the lifetime of a goroutine to those of the workers it
+// owns, so that a tree of them stops with one Kill and says why with one Wait.
+//
+// A worker embeds a [Catacomb], starts its loop with [Invoke], and hands every
+// worker that it starts to [Catacomb.Add]. From then on:
+//
+//   - Any return from the loop starts the shutdown, and so does Kill.
+//   - A child's error kills the parent. A child that exits cleanly is forgotten.
+//   - The catacomb is dead once the loop and every child have ended. Its result
+//     is the first real error, and never changes after that.
+//   - A panic in the loop, or in a child's Kill or Wait, is a [PanicError].
+//
+// A catacomb runs one goroutine for its loop and one for each child.
+//
+// # Trouble and reports
+//
+// Trouble is a fault that a worker outlives, such as a bad edit or a server
+// that is down. The worker records it with [Catacomb.SetTrouble], and it stays
+// there until the worker recovers. [Inspect] describes a whole tree, troubles
+// included, from its root. It sees into each worker that is a [Reporter].
+package catacomb

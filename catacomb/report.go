@@ -1,0 +1,167 @@
+package catacomb
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Reporter is a worker that reports reach into. A worker becomes one by
+// forwarding these two methods to its [Catacomb].
+type Reporter interface {
+	Report() Report
+	NotifyTrouble(ctx context.Context, ch chan<- struct{})
+}
+
+// State is how far a worker has come in its life.
+type State string
+
+// The states of a worker.
+const (
+	Running  State = "running"
+	Stopping State = "stopping" // killed, and not yet ended
+	Stopped  State = "stopped"
+)
+
+// Report describes a worker and those that it owns. It prints as an indented
+// tree, and marshals as JSON.
+type Report struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+
+	// Ready says that the worker is running and doing its job: a watcher has
+	// had its first event, a Sync its first success. A worker with no rule of
+	// its own is ready when all its children are.
+	Ready bool `json:"ready"`
+
+	// Error says why the worker is stopping or has stopped, unless cleanly.
+	Error string `json:"error,omitempty"`
+
+	Troubles []Trouble `json:"troubles,omitempty"`
+	Children []Report  `json:"children,omitempty"`
+
+	guessed bool // the worker is not a Reporter
+}
+
+// Inspect describes the tree of w. A worker that is not a [Reporter] appears
+// under the name of its type, and is taken to be running and ready.
+func Inspect(w Worker) Report {
+	var report Report
+	err := Try(func() error {
+		if r, ok := reporterOf(w); ok {
+			report = r.Report()
+		} else {
+			report = Report{State: Running, Ready: true, guessed: true}
+		}
+		return nil
+	})
+	if err != nil {
+		report = Report{State: Stopped, Error: err.Error()}
+	}
+	if report.Name == "" {
+		report.Name = fmt.Sprintf("%T", w)
+	}
+	return report
+}
+
+func reporterOf(w Worker) (Reporter, bool) {
+	for {
+		switch v := w.(type) {
+		case Reporter:
+			return v, true
+		case interface{ Unwrap() Worker }:
+			w = v.Unwrap()
+		default:
+			return nil, false
+		}
+	}
+}
+
+// Report describes the catacomb and its children: the live ones in the order
+// they were added, then those that failed.
+func (c *Catacomb) Report() Report {
+	c.mu.Lock()
+	report := Report{Name: c.name, State: Running, Ready: c.invoked && !c.dying, Troubles: c.troubles.list(c.name)}
+	if c.dying {
+		report.State, report.Error = Stopping, errorText(c.tomb.Err())
+	}
+	if c.sealed {
+		report.State = Stopped
+	}
+	children, failed := maps.Clone(c.children), slices.Clone(c.failed)
+	c.mu.Unlock()
+
+	for _, id := range slices.Sorted(maps.Keys(children)) {
+		child := Inspect(children[id])
+		if report.State == Stopping && child.guessed {
+			child.State, child.Ready = Stopping, false
+		}
+		report.Ready = report.Ready && child.Ready
+		report.Children = append(report.Children, child)
+	}
+	report.Children = append(report.Children, failed...)
+	return report
+}
+
+// AllTroubles returns the troubles of the whole tree, each with the path to its
+// worker as its Source.
+func (r Report) AllTroubles() []Trouble { return r.appendTroubles(nil, nil) }
+
+func (r Report) appendTroubles(all []Trouble, path []string) []Trouble {
+	path = append(path, r.Name)
+	for _, trouble := range r.Troubles {
+		trouble.Source = joinNames(path...)
+		all = append(all, trouble)
+	}
+	for _, child := range r.Children {
+		all = child.appendTroubles(all, path)
+	}
+	return all
+}
+
+// String returns the tree, one worker or trouble a line. Follow "not ready"
+// down to see why nothing has been emitted, and "stopping" to see what holds up
+// a shutdown.
+func (r Report) String() string {
+	var b strings.Builder
+	r.write(&b, "")
+	return strings.TrimSuffix(b.String(), "\n")
+}
+
+func (r Report) write(b *strings.Builder, indent string) {
+	state := string(r.State)
+	if r.State == Running && !r.Ready {
+		state = "not ready"
+	}
+	fmt.Fprintf(b, "%s%s [%s]\n", indent, firstLine(r.Name), joinNames(state, firstLine(r.Error)))
+	indent += "  "
+	for _, t := range r.Troubles {
+		t.Source = ""
+		fmt.Fprintf(b, "%s! since %s: %s\n", indent, t.Since.UTC().Format(time.RFC3339), firstLine(t.String()))
+	}
+	for _, child := range r.Children {
+		child.write(b, indent)
+	}
+}
+
+func firstLine(text string) string {
+	if line, _, more := strings.Cut(text, "\n"); more {
+		return line + " ..."
+	}
+	return text
+}
+
+// joinNames joins the names that are not empty, as wrapped errors do.
+func joinNames(names ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" }), ": ")
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
