@@ -1,0 +1,102 @@
+package watcher
+
+import (
+	"maps"
+	"slices"
+)
+
+// merging is the policy for deltas. It keeps the keys that exist, in order to
+// tell a new row from a changed one.
+type merging[K comparable, V any] struct {
+	keys    map[K]struct{}
+	backlog backlog[K, V]
+}
+
+func (m *merging[K, V]) fold(next Delta[K, V], whole bool, unread Delta[K, V], recalled bool) (Delta[K, V], bool) {
+	if m.keys == nil {
+		m.keys = make(map[K]struct{}, len(next.Changed))
+	}
+	return m.backlog.fold(record(m.keys, next, whole, func(V) struct{} { return struct{}{} }), unread, recalled)
+}
+
+// backlog merges changes into the delta that one reader has yet to take, at a
+// cost that depends on the change and not on the delta.
+//
+// A row that comes and goes unread leaves no trace, which is what bounds the
+// delta by the size of the table.
+type backlog[K comparable, V any] struct {
+	started bool // a delta has been offered
+	first   bool // the delta on offer is the reader's first
+	created []K  // the keys of the delta on offer that are new to the reader
+
+	// A delta is first offered as it came, shared with others. The first merge
+	// copies it, and builds these.
+	unseen    map[K]struct{} // created, as a set
+	removedAt map[K]int      // the index of each key in Removed
+}
+
+func (b *backlog[K, V]) fold(next change[K, V], unread Delta[K, V], recalled bool) (Delta[K, V], bool) {
+	if !recalled {
+		*b = backlog[K, V]{started: true, first: !b.started}
+		if !b.first {
+			b.created = next.created
+		}
+		return next.Delta, b.first || !next.isEmpty()
+	}
+	if next.isEmpty() {
+		return unread, true
+	}
+	if b.removedAt == nil {
+		unread = b.own(unread)
+	}
+
+	for _, key := range next.Removed {
+		delete(unread.Changed, key)
+		if _, unseen := b.unseen[key]; unseen || b.first {
+			delete(b.unseen, key)
+			continue
+		}
+		b.removedAt[key] = len(unread.Removed)
+		unread.Removed = append(unread.Removed, key)
+	}
+	for _, key := range next.created {
+		if i, ok := b.removedAt[key]; ok {
+			unread.Removed = b.unremove(unread.Removed, i)
+		} else if !b.first {
+			b.unseen[key] = struct{}{}
+		}
+	}
+	maps.Copy(unread.Changed, next.Changed)
+	return unread, b.first || !unread.isEmpty()
+}
+
+// own returns a private copy of the delta on offer.
+func (b *backlog[K, V]) own(shared Delta[K, V]) Delta[K, V] {
+	b.unseen = make(map[K]struct{}, len(b.created))
+	for _, key := range b.created {
+		b.unseen[key] = struct{}{}
+	}
+	b.created = nil
+	b.removedAt = make(map[K]int, len(shared.Removed))
+	for i, key := range shared.Removed {
+		b.removedAt[key] = i
+	}
+	return Delta[K, V]{Changed: cloneRows(shared.Changed), Removed: slices.Clone(shared.Removed)}
+}
+
+// unremove takes the i'th key out of removed.
+func (b *backlog[K, V]) unremove(removed []K, i int) []K {
+	last := len(removed) - 1
+	b.removedAt[removed[last]] = i
+	delete(b.removedAt, removed[i])
+	removed[i] = removed[last]
+	return removed[:last]
+}
+
+// cloneRows is maps.Clone, except that the result is never nil.
+func cloneRows[K comparable, V any](rows map[K]V) map[K]V {
+	if rows == nil {
+		return make(map[K]V)
+	}
+	return maps.Clone(rows)
+}

@@ -1,0 +1,52 @@
+package watcher
+
+import (
+	"time"
+
+	"github.com/juju/errors"
+)
+
+// Debounce holds the events of w back until it has been quiet for a time, but
+// none for longer than maxDelay. States replace each other meanwhile, and deltas
+// merge. The first event passes at once.
+//
+//	w    ─a──b─c──────d─e─f─g─h─i─j─────
+//	out  ─a───────c─────────────i────j──
+//	           └──┘   └─────────┘
+//	           quiet    maxDelay
+func Debounce[T any](w Watcher[T], quiet, maxDelay time.Duration) Watcher[T] {
+	return New("debounce", func(s *Stage[T]) error {
+		held := newOutbox[T]()
+		var (
+			started  bool
+			deadline time.Time // of the oldest event held, or zero
+		)
+		release := func() error {
+			deadline = time.Time{}
+			if event, ok := held.take(); ok {
+				s.Emit(event)
+			}
+			return nil
+		}
+		timer := s.Timer(release)
+		s.node.setFlush(release)
+
+		Follow(s, "", w, func(event T) error {
+			held.put(event, false)
+			now := time.Now()
+			if deadline.IsZero() {
+				deadline = now.Add(maxDelay)
+			}
+			if wait := min(quiet, deadline.Sub(now)); started && wait > 0 {
+				timer.Reset(wait)
+				return nil
+			}
+			started = true
+			return release()
+		})
+		if quiet < 0 || maxDelay < quiet {
+			return errors.NotValidf("Debounce for %v with a maximum delay of %v", quiet, maxDelay)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,49 @@
+// Package watcher builds pipelines that keep something equal to a changing
+// truth. It knows nothing about addresses.
+//
+// A [Watcher] delivers events on a channel. An event is a whole state, a
+// [Delta] to a table of rows, or a bare notification (struct{}).
+//
+//	ways in      Value, Table, Const, FromChan, Func, Poll
+//	on states    Map, Distinct, Combine, Combine2, FirstSet, Diff
+//	on deltas    MapRows, FilterRows, DistinctRows, PerKey, Collect
+//	on either    Fold, Merge, Debounce, Switch, Share, Restart, MaxStale, Named
+//	ways out     Next, All, Hold, Sync
+//	workers      Go, Group, Supervise, Run
+//	trouble      Troubles, WithTroubles
+//	your own     New, Stage, Follow
+//
+// # The contract
+//
+// Every watcher here keeps these rules, and package watchertest checks yours.
+//
+//  1. The first event is the whole truth, and there is none until the truth is
+//     known. Not ready, empty and failed are never reported as one another.
+//  2. A slow consumer blocks nobody and loses nothing. An unread state is
+//     replaced by a newer one, and unread deltas merge by key, so memory is
+//     bounded by the state and not by the backlog.
+//  3. Once the inputs are quiet, the last event is the current state. A busy
+//     input starves neither the output nor another input.
+//  4. Nobody modifies an event or a stored value, neither the library nor the
+//     host. A watcher has one reader: see [Share].
+//  5. Kill works with nobody reading. It closes the channel, Wait gives the
+//     root cause with the name of the input that failed, and no goroutine is
+//     left. A closed channel reads as the zero value, so check ok, or use one
+//     of the ways out.
+//  6. A watcher owns its inputs, even when its constructor fails. An input that
+//     ends unasked ends the watcher with an error.
+//
+// Constructors return no error, so that they nest. One that is given a nil
+// input, or a Delta where only states are safe, returns a watcher that has
+// already failed, and Wait says why. A panic in a function that you pass in
+// fails the watcher with a [catacomb.PanicError].
+//
+// # Trouble
+//
+// Trouble is what a watcher outlives: a bad edit, a feed that is down, a target
+// that refuses. The last good value stays in force, so trouble never admits
+// anything new, though it can delay a revocation. [MaxStale] bounds the delay.
+//
+// Trouble is state, and is also logged. At the root of a tree,
+// [catacomb.Inspect] reads all of it and [Troubles] watches it.
+package watcher

@@ -1,0 +1,171 @@
+package watcher
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+)
+
+// Input is a watcher that a stage follows.
+type Input struct {
+	node   *node
+	name   string
+	worker catacomb.Worker
+
+	end     atomic.Int32 // live, asked or unasked: whichever end came first
+	retired atomic.Bool  // Stop was called
+	heard   atomic.Bool  // the first event has come
+	onEnd   atomic.Pointer[func(error) error]
+
+	drain      chan chan struct{} // asks the reader to handle what is on offer
+	quit       chan struct{}
+	quitOnce   sync.Once
+	readerDone chan struct{}
+}
+
+const (
+	live int32 = iota
+	asked
+	unasked
+)
+
+// Follow makes the stage own w, and calls handle with each of its events. If w
+// ends unasked, the stage ends with an error that starts with the name. The name
+// may be empty. Each input costs two goroutines.
+func Follow[T, U any](s *Stage[T], name string, w Watcher[U], handle func(event U) error) *Input {
+	in := &Input{
+		node:       s.node,
+		name:       name,
+		worker:     Named(name, w),
+		drain:      make(chan chan struct{}),
+		quit:       make(chan struct{}),
+		readerDone: make(chan struct{}),
+	}
+	var changes <-chan U
+	err := catacomb.Try(func() error {
+		if w != nil {
+			changes = w.Changes()
+		}
+		if changes == nil {
+			return errors.NotValidf("nil input")
+		}
+		return nil
+	})
+	if err != nil {
+		s.Kill(prefixed(name, err))
+	}
+
+	if !s.node.spawn(func() error { return read(in, changes, handle) }) {
+		close(in.readerDone)
+	}
+	s.node.addFeeder(in)
+	s.node.adopt(link{in})
+	return in
+}
+
+// read hands the input's events to handle until it is told to quit.
+func read[U any](in *Input, changes <-chan U, handle func(U) error) error {
+	defer close(in.readerDone)
+	deliver := func(event U) bool {
+		return in.node.do(func() error {
+			if in.retired.Load() {
+				return nil
+			}
+			in.heard.Store(true)
+			return handle(event)
+		})
+	}
+	for {
+		select {
+		case event, ok := <-changes:
+			if !ok {
+				in.noteEnd()
+				in.worker.Kill() // in case it closed its channel and ran on
+				return nil
+			}
+			if !deliver(event) {
+				return nil
+			}
+		case drained := <-in.drain:
+			if event, ok := pollInput(in, changes); ok {
+				deliver(event)
+			}
+			close(drained)
+		case <-in.quit:
+			return nil
+		}
+	}
+}
+
+// Stop kills the input and forgets it, along with any error that it ends with.
+// Called from a handler, it ensures that the input's handlers do not run again.
+func (in *Input) Stop() {
+	in.retired.Store(true)
+	link{in}.Kill()
+}
+
+// OnEnd lets the stage outlive the input: when the input ends unasked, handler
+// gets the error, and the stage ends only if handler returns one. Call OnEnd
+// from the handler that called Follow.
+func (in *Input) OnEnd(handler func(err error) error) { in.onEnd.Store(&handler) }
+
+// noteEnd records that the input has ended, unasked if nothing came before.
+func (in *Input) noteEnd() {
+	if !in.node.dying() {
+		in.end.CompareAndSwap(live, unasked)
+	}
+}
+
+func (in *Input) stopReader() { in.quitOnce.Do(func() { close(in.quit) }) }
+
+// link is an input as a child of the stage's catacomb.
+type link struct{ *Input }
+
+func (l link) Kill() {
+	l.end.CompareAndSwap(live, asked)
+	l.stopReader()
+	l.worker.Kill()
+}
+
+func (l link) Wait() error {
+	err := catacomb.Try(l.worker.Wait)
+	l.noteEnd()
+	l.stopReader()
+	<-l.readerDone
+	l.node.removeFeeder(l.Input)
+
+	if l.end.Load() == unasked {
+		if err == nil {
+			err = prefixed(l.name, ErrEnded)
+		}
+		err = endReason(err)
+		// Taking a turn also waits for the handler that may yet call OnEnd.
+		l.node.do(func() error {
+			if onEnd := l.onEnd.Load(); onEnd != nil && !l.retired.Load() {
+				return (*onEnd)(err)
+			}
+			return nil
+		})
+	}
+	if l.retired.Load() || l.onEnd.Load() != nil {
+		return nil
+	}
+	return err
+}
+
+func (l link) Report() catacomb.Report {
+	report := catacomb.Inspect(l.worker)
+	report.Ready = report.Ready && l.heard.Load()
+	if l.retired.Load() && report.State == catacomb.Running {
+		report.State, report.Ready = catacomb.Stopping, false
+	}
+	return report
+}
+
+func (l link) NotifyTrouble(ctx context.Context, ch chan<- struct{}) {
+	catacomb.NotifyTrouble(ctx, l.worker, ch)
+}

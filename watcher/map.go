@@ -1,0 +1,80 @@
+package watcher
+
+import (
+	"cmp"
+	"maps"
+)
+
+// Map returns a watcher of f applied to each state of w. An error from f ends
+// it.
+//
+//	w    ─1──2──3─
+//	out  ─a──b──c─
+func Map[T, U any](w Watcher[T], f func(T) (U, error)) Watcher[U] {
+	return New("map", func(s *Stage[U]) error {
+		Follow(s, "", w, func(event T) error {
+			mapped, err := f(event)
+			if err == nil {
+				s.Emit(mapped)
+			}
+			return err
+		})
+		return cmp.Or(onlyStates[T]("Map", "MapRows or Fold"), onlyStates[U]("Map", "Diff"))
+	})
+}
+
+// Distinct passes on the states of w that differ from the one that the reader
+// took last. A change that is undone before it is read is no event.
+//
+//	w    ─a──a──b──b──a─
+//	out  ─a─────b─────a─
+func Distinct[T any](w Watcher[T], equal func(a, b T) bool) Watcher[T] {
+	return New("distinct", func(s *Stage[T]) error {
+		s.Distinct(equal)
+		relay(s, "", w)
+		return nil
+	})
+}
+
+// Fold returns a watcher of the state that step builds from the events of w,
+// starting from initial. It is how deltas become a state. An error from step
+// ends it.
+//
+// Step sees every change, though several may have been merged into one event.
+// Each result is emitted, so step must not modify the state that it is given.
+//
+//	w    ─{a:1}──{b:2}──{c:4}─
+//	out  ─1──────3──────7─────   (a sum)
+func Fold[T, S any](w Watcher[T], initial S, step func(state S, event T) (S, error)) Watcher[S] {
+	return New("fold", func(s *Stage[S]) error {
+		state := initial
+		Follow(s, "", w, func(event T) (err error) {
+			if state, err = step(state, event); err == nil {
+				s.Emit(state)
+			}
+			return err
+		})
+		return onlyStates[S]("Fold into a Delta", "MapRows")
+	})
+}
+
+// Collect returns a watcher of all the rows of w. Each event is a new map, and
+// so costs the size of the table.
+//
+//	w    ─{a:1}──{b:2}──────{-a}──
+//	out  ─{a:1}──{a:1 b:2}──{b:2}─
+func Collect[K comparable, V any](w Watcher[Delta[K, V]]) Watcher[map[K]V] {
+	return Fold(w, map[K]V{}, func(rows map[K]V, d Delta[K, V]) (map[K]V, error) {
+		rows = maps.Clone(rows)
+		d.ApplyTo(rows)
+		return rows, nil
+	})
+}
+
+// relay makes the stage emit the events of w as they are.
+func relay[T any](s *Stage[T], name string, w Watcher[T]) *Input {
+	return Follow(s, name, w, func(event T) error {
+		s.Emit(event)
+		return nil
+	})
+}

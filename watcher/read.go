@@ -1,0 +1,109 @@
+package watcher
+
+import (
+	"context"
+	"iter"
+	"sync/atomic"
+
+	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+)
+
+// Next waits for the next event of w. If w has ended it returns the reason, or
+// [ErrEnded], and never takes a closed channel for an empty event. If ctx is
+// done first it returns the context's error, and w runs on.
+func Next[T any](ctx context.Context, w Watcher[T]) (T, error) {
+	var zero T
+	if w == nil {
+		return zero, errors.NotValidf("nil input")
+	}
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	select {
+	case event, ok := <-w.Changes():
+		if !ok {
+			return zero, endReason(catacomb.Stop(w))
+		}
+		return event, nil
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+// All ranges over the events of w, and stops w when the loop ends. If w fails,
+// the last pair holds the error. If ctx is done, the loop ends without one.
+//
+//	for set, err := range watcher.All(ctx, w) {
+//		if err != nil {
+//			return err
+//		}
+//		fmt.Println(set)
+//	}
+func All[T any](ctx context.Context, w Watcher[T]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		// The relay notices an input that ends without closing its channel.
+		in := New("all", func(s *Stage[T]) error {
+			relay(s, "", w)
+			return nil
+		})
+		defer func() { _ = catacomb.Stop(in) }() // after a break, nobody is left to tell
+		for {
+			event, err := Next(ctx, in)
+			if err != nil {
+				if err = catacomb.Stop(in); err != nil {
+					yield(event, err)
+				}
+				return
+			}
+			if !yield(event, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Latest is a worker that holds the latest state of a watcher, for any number of
+// readers.
+type Latest[T any] struct {
+	inner Watcher[struct{}]
+	node  *node
+	state atomic.Pointer[T]
+}
+
+// Hold returns a worker that owns w and holds its latest state.
+//
+//	w       ────a─────b─────✗
+//	Load()  ─no────a─────b────no
+func Hold[T any](w Watcher[T]) *Latest[T] {
+	l := new(Latest[T])
+	l.inner = New("hold", func(s *Stage[struct{}]) error {
+		l.node = s.node
+		Follow(s, "", w, func(state T) error {
+			l.state.Store(&state)
+			s.Emit(struct{}{}) // it is ready
+			return nil
+		})
+		return onlyStates[T]("Hold", "Collect first")
+	})
+	return l
+}
+
+// Load returns the latest state, with no lock and no allocation. It reports
+// false before the first event, and again once the watcher has ended.
+func (l *Latest[T]) Load() (state T, ok bool) {
+	if p := l.state.Load(); p != nil && !l.node.dying() {
+		return *p, true
+	}
+	return state, false
+}
+
+// Kill asks the worker and its watcher to stop.
+func (l *Latest[T]) Kill() { l.inner.Kill() }
+
+// Wait blocks until both have stopped, and returns the reason.
+func (l *Latest[T]) Wait() error { return l.inner.Wait() }
+
+// Unwrap lets reports reach the watcher.
+func (l *Latest[T]) Unwrap() catacomb.Worker { return l.inner }

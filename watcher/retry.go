@@ -1,0 +1,123 @@
+package watcher
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// Backoff paces the tries of something that keeps failing. The pause doubles
+// from Min to Max. The zero value goes from 100 ms to 30 s.
+type Backoff struct {
+	Min, Max time.Duration
+}
+
+// Delay returns the pause after the given number of failures in a row, counted
+// from one. It is cut short by up to a quarter, at random, so that a fleet does
+// not retry in step.
+func (b Backoff) Delay(failures int) time.Duration {
+	d, limit := b.bounds()
+	for ; failures > 1 && d < limit; failures-- {
+		d += min(d, limit-d)
+	}
+	return d - rand.N(d/4+1)
+}
+
+func (b Backoff) bounds() (least, most time.Duration) {
+	most = orDefault(b.Max, max(30*time.Second, b.Min))
+	return min(orDefault(b.Min, 100*time.Millisecond), most), most
+}
+
+// NotYet marks err as a normal wait, such as for a dependency. [Sync], [Poll],
+// [Restart] and [Supervise] try again with back-off, and report no trouble. Like
+// the other marks, it keeps the error's text and returns nil for nil.
+func NotYet(err error) error { return mark(advice{error: err, notYet: true}) }
+
+// Permanent marks err as one that trying again cannot mend. [Sync], [Poll],
+// [Restart] and [Supervise] end with it.
+func Permanent(err error) error { return mark(advice{error: err, permanent: true}) }
+
+// RetryAfter marks err with the least time to wait before the next try.
+func RetryAfter(err error, wait time.Duration) error { return mark(advice{error: err, wait: wait}) }
+
+// advice is an error that tells the retry loop what to do.
+type advice struct {
+	error
+	notYet, permanent bool
+	wait              time.Duration
+}
+
+func (a advice) Unwrap() error { return a.error }
+
+func mark(a advice) error {
+	if a.error == nil {
+		return nil
+	}
+	return &a
+}
+
+// adviceOf gathers the marks on err. Joined errors are a normal wait only if
+// each of them is, so that one cannot silence another.
+func adviceOf(err error) (sum advice) {
+	switch e := err.(type) { //nolint:errorlint // this walks the tree one level at a time
+	case *advice:
+		sum = adviceOf(e.error)
+		sum.notYet, sum.permanent, sum.wait = sum.notYet || e.notYet, sum.permanent || e.permanent, max(sum.wait, e.wait)
+	case interface{ Unwrap() error }:
+		sum = adviceOf(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for i, inner := range e.Unwrap() {
+			a := adviceOf(inner)
+			sum.notYet, sum.permanent, sum.wait = a.notYet && (i == 0 || sum.notYet), sum.permanent || a.permanent, max(sum.wait, a.wait)
+		}
+	}
+	return sum
+}
+
+// retry is the one retry loop. It calls attempt until that succeeds or the stage
+// is dying, and keeps the stage's trouble up to date. It returns only a
+// permanent error.
+//
+// A signal on sooner cuts a pause down to the back-off's least.
+func (n *node) retry(b Backoff, sooner <-chan struct{}, attempt func() error) error {
+	least, most := b.bounds()
+	for failures := 1; ; failures++ {
+		start := time.Now()
+		err := attempt()
+		a := adviceOf(err)
+		switch {
+		case a.permanent:
+			return err
+		case n.dying():
+			return nil
+		case err == nil:
+			n.catacomb.SetTrouble("", nil)
+			return nil
+		case a.notYet:
+			n.catacomb.SetTrouble("", nil)
+		default:
+			n.catacomb.SetTrouble("", err)
+		}
+
+		if time.Since(start) >= most {
+			failures = 1 // it ran for so long that this is a new failure
+		}
+		delay := max(b.Delay(failures), a.wait)
+		firm := min(delay, max(least, a.wait))
+		if !sleep(n.ctx, firm, nil) || !sleep(n.ctx, delay-firm, sooner) {
+			return nil
+		}
+	}
+}
+
+// sleep waits for d or a signal on wake, and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

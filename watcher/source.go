@@ -1,0 +1,62 @@
+package watcher
+
+import (
+	"context"
+
+	"github.com/juju/errors"
+)
+
+// Const returns a watcher that emits value, and then stays alive until it is
+// killed.
+//
+//	out  a──────────
+func Const[T any](value T) Watcher[T] {
+	return New("const", func(s *Stage[T]) error {
+		s.Emit(value)
+		return nil
+	})
+}
+
+// FromChan returns a watcher of the values sent on ch. It receives as fast as
+// they come, so a slow consumer never blocks the sender. Closing ch ends it with
+// [ErrEnded].
+//
+//	ch   ─a──b──c──close
+//	out  ─a──b──c──✗
+func FromChan[T any](ch <-chan T) Watcher[T] {
+	return Func("channel", func(ctx context.Context, s *Stage[T]) error {
+		if ch == nil {
+			return errors.NotValidf("nil input")
+		}
+		for {
+			select {
+			case value, ok := <-ch:
+				if !ok {
+					return ErrEnded
+				}
+				s.Emit(value)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+}
+
+// Func returns a watcher of what run emits. Run starts on its own goroutine, and
+// must return soon after ctx is done. If it returns before that, the watcher
+// ends with its error, or with [ErrEnded]. The name leads that error.
+//
+//	run  ─Emit(a)──Emit(b)──return err
+//	out  ─a────────b────────✗
+func Func[T any](name string, run func(ctx context.Context, s *Stage[T]) error) Watcher[T] {
+	return New(name, func(s *Stage[T]) error {
+		s.Go(func(ctx context.Context) error {
+			err := run(ctx, s)
+			if ctx.Err() == nil {
+				err = endReason(err)
+			}
+			return prefixed(name, err)
+		})
+		return nil
+	})
+}

@@ -1,0 +1,72 @@
+package watcher
+
+import "maps"
+
+// Table holds rows that the host changes and any number of watchers follow, as
+// deltas. The zero Table is not ready: its watchers are silent until the first
+// Replace. It is safe for concurrent use, and must not be copied.
+//
+// A write never waits for a reader. It costs the size of the change for each
+// watcher. A Table cannot compare rows, so it announces every row that is
+// written: see [DistinctRows].
+type Table[K comparable, V any] struct {
+	audience[Delta[K, V], *backlog[K, V]]
+	rows map[K]V
+}
+
+// NewTable returns a Table that is ready, and holds a copy of initial.
+func NewTable[K comparable, V any](initial map[K]V) *Table[K, V] {
+	t := &Table[K, V]{rows: cloneRows(initial)}
+	t.ready = true
+	return t
+}
+
+// Set adds or replaces one row.
+func (t *Table[K, V]) Set(key K, value V) { t.write(Delta[K, V]{Changed: map[K]V{key: value}}, false) }
+
+// Delete removes one row, if it exists.
+func (t *Table[K, V]) Delete(key K) { t.write(Delta[K, V]{Removed: []K{key}}, false) }
+
+// Apply makes all the changes of d at once: no watcher sees only some.
+func (t *Table[K, V]) Apply(d Delta[K, V]) {
+	t.write(Delta[K, V]{Changed: maps.Clone(d.Changed), Removed: d.Removed}, false)
+}
+
+// Replace makes the table a copy of rows, all at once, and makes it ready.
+func (t *Table[K, V]) Replace(rows map[K]V) { t.write(Delta[K, V]{Changed: cloneRows(rows)}, true) }
+
+// Fail ends every watcher of the Table with err, present and future.
+func (t *Table[K, V]) Fail(err error) { t.fail(err) }
+
+// Watch returns a new watcher, whose first event holds every row.
+func (t *Table[K, V]) Watch() Watcher[Delta[K, V]] { return New("table", t.subscribe) }
+
+func (t *Table[K, V]) write(d Delta[K, V], whole bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.ready {
+		if !whole {
+			return // the Replace that makes it ready will replace these rows too
+		}
+		t.rows, t.ready = make(map[K]V, len(d.Changed)), true
+	}
+	c := record(t.rows, d, whole, func(value V) V { return value })
+	for s, b := range t.members {
+		offer(s, b, c)
+	}
+}
+
+// publish takes the events of a watcher, the first of which is whole. It has one
+// caller, which is the only writer.
+func (t *Table[K, V]) publish(d Delta[K, V]) { t.write(d, !t.ready) }
+
+func (t *Table[K, V]) subscribe(s *Stage[Delta[K, V]]) error {
+	b := new(backlog[K, V])
+	return t.join(s, b, func() { offer(s, b, change[K, V]{Delta: Delta[K, V]{Changed: cloneRows(t.rows)}}) })
+}
+
+// offer is Emit for a change that is already exact, which saves each watcher a
+// record of the keys.
+func offer[K comparable, V any](s *Stage[Delta[K, V]], b *backlog[K, V], c change[K, V]) {
+	s.out.swap(func(unread Delta[K, V], recalled bool) (Delta[K, V], bool) { return b.fold(c, unread, recalled) })
+}

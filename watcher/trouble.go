@@ -1,0 +1,166 @@
+package watcher
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+)
+
+// ErrStale is the cause when [MaxStale] ends a watcher.
+const ErrStale = errors.ConstError("stale for too long")
+
+// Troubles returns a watcher of all the troubles in the tree of root, those that
+// arose before the call included. An empty event says that all is well.
+//
+// It only looks: it does not own root, and runs until it is killed.
+//
+//	root  ────bad edit──────mended─
+//	out   []──[bad edit]────[]─────
+func Troubles(root catacomb.Worker) Watcher[[]catacomb.Trouble] {
+	return New("troubles", func(s *Stage[[]catacomb.Trouble]) error {
+		if root == nil {
+			return errors.NotValidf("nil worker")
+		}
+		s.Distinct(sameTroubles)
+		look := func() error {
+			s.Emit(troublesOf(root))
+			return nil
+		}
+		onTrouble(s, root, func(<-chan struct{}) { s.Do(look) })
+		return look()
+	})
+}
+
+// Troubled is a state, with the troubles of the watchers that it came from.
+type Troubled[T any] struct {
+	Value    T
+	Troubles []catacomb.Trouble
+}
+
+// WithTroubles pairs each state of w with the troubles in its tree, and emits
+// when either changes. It serves a consumer that must not act on a stale value:
+// the troubles clear only once the value that came with the recovery has passed
+// through every stage of w.
+//
+//	w    ─a──────trouble─────b, recovered─
+//	out  ─a []───a [trouble]─b []─────────
+func WithTroubles[T any](w Watcher[T]) Watcher[Troubled[T]] {
+	return New("with troubles", func(s *Stage[Troubled[T]]) error {
+		var (
+			current Troubled[T]
+			ready   bool
+		)
+		Follow(s, "", w, func(value T) error {
+			current.Value, ready = value, true
+			if troubles := troublesOf(w); len(troubles) > 0 {
+				current.Troubles = troubles
+			}
+			s.Emit(current)
+			return nil
+		})
+		onTrouble(s, w, func(again <-chan struct{}) {
+			troubles := troublesOf(w)
+			if len(troubles) == 0 {
+				s.node.settle(s.node.ctx)
+			}
+			s.Do(func() error {
+				overtaken := len(troubles) == 0 && len(again) > 0
+				if overtaken || sameTroubles(current.Troubles, troubles) {
+					return nil
+				}
+				if current.Troubles = troubles; ready {
+					s.Emit(current)
+				}
+				return nil
+			})
+		})
+		return onlyStates[T]("WithTroubles", "Collect first")
+	})
+}
+
+// MaxStale passes on the events of w, and ends with [ErrStale] once a watcher in
+// its tree has been out of date for the limit. Trouble with a subject, such as
+// one bad row, does not count.
+//
+// Put it outside any [Restart]: restarts then do not reset the clock.
+//
+//	w    ─a──trouble──recovered──trouble────────
+//	out  ─a─────────────────────────────────────✗
+//	                             └─── limit ────┘
+func MaxStale[T any](w Watcher[T], limit time.Duration) Watcher[T] {
+	return New("max stale", func(s *Stage[T]) error {
+		var timer *Timer
+		check := func() error {
+			oldest := stalest(troublesOf(w))
+			if oldest.Err == nil {
+				timer.Stop()
+				return nil
+			}
+			age := time.Since(oldest.Since)
+			if age >= limit {
+				return fmt.Errorf("%s: %w (%v): %w", oldest.Source, ErrStale, age.Round(time.Millisecond), oldest.Err)
+			}
+			timer.Reset(limit - age)
+			return nil
+		}
+		timer = s.Timer(check)
+
+		first := true
+		Follow(s, "", w, func(event T) error {
+			if first { // it may come from a cache that is too old already
+				if err := check(); err != nil {
+					return err
+				}
+			}
+			first = false
+			s.Emit(event)
+			return nil
+		})
+		onTrouble(s, w, func(<-chan struct{}) { s.Do(check) })
+		if limit <= 0 {
+			return errors.NotValidf("MaxStale of %v", limit)
+		}
+		return nil
+	})
+}
+
+// onTrouble calls look, from a task of the stage, when the troubles in the tree
+// of w may have changed. If again holds a signal, look will be called again.
+func onTrouble[T any](s *Stage[T], w catacomb.Worker, look func(again <-chan struct{})) {
+	changed := make(chan struct{}, 1)
+	catacomb.NotifyTrouble(s.node.ctx, w, changed)
+	s.Go(func(ctx context.Context) error {
+		for {
+			select {
+			case <-changed:
+				look(changed)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+}
+
+func troublesOf(w catacomb.Worker) []catacomb.Trouble { return catacomb.Inspect(w).AllTroubles() }
+
+// stalest returns the oldest trouble that concerns a whole worker, or the zero
+// Trouble.
+func stalest(troubles []catacomb.Trouble) (oldest catacomb.Trouble) {
+	for _, t := range troubles {
+		if t.Subject == "" && (oldest.Err == nil || t.Since.Before(oldest.Since)) {
+			oldest = t
+		}
+	}
+	return oldest
+}
+
+func sameTroubles(a, b []catacomb.Trouble) bool {
+	return slices.EqualFunc(a, b, func(a, b catacomb.Trouble) bool {
+		return a.Since.Equal(b.Since) && a.String() == b.String()
+	})
+}

@@ -1,0 +1,87 @@
+package watcher
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+)
+
+// Watcher delivers the changes of something, to one reader. The package's
+// documentation has the contract.
+//
+// A type that wraps a watcher should also have the method
+// Unwrap() catacomb.Worker, or it hides the troubles of the one inside.
+type Watcher[T any] interface {
+	// Changes returns the channel of events, which is closed when the watcher
+	// stops.
+	Changes() <-chan T
+
+	// Kill asks the watcher to stop. It does not wait.
+	Kill()
+
+	// Wait blocks until the watcher has stopped, and returns the reason: nil
+	// after a clean stop.
+	Wait() error
+}
+
+// ErrEnded is the cause when a watcher has ended unasked, with no error of its
+// own.
+const ErrEnded = errors.ConstError("watcher ended unexpectedly")
+
+// Named gives w a name, which leads its errors, its troubles and its line in a
+// report. It costs no goroutine and no time.
+func Named[T any](name string, w Watcher[T]) Watcher[T] {
+	if w == nil {
+		return failed[T](name, prefixed(name, errors.NotValidf("nil input")))
+	}
+	if name == "" {
+		return w
+	}
+	return named[T]{Watcher: w, name: name}
+}
+
+type named[T any] struct {
+	Watcher[T]
+	name string
+}
+
+func (n named[T]) Wait() error             { return prefixed(n.name, n.Watcher.Wait()) }
+func (n named[T]) Unwrap() catacomb.Worker { return n.Watcher }
+
+func (n named[T]) Report() catacomb.Report {
+	report := catacomb.Inspect(n.Watcher)
+	report.Name = n.name + ": " + report.Name
+	return report
+}
+
+func (n named[T]) NotifyTrouble(ctx context.Context, ch chan<- struct{}) {
+	catacomb.NotifyTrouble(ctx, n.Watcher, ch)
+}
+
+// failed returns a watcher that has ended with err.
+func failed[T any](name string, err error) Watcher[T] {
+	return New(name, func(*Stage[T]) error { return err })
+}
+
+// prefixed puts a name in front of an error. Either may be absent.
+func prefixed(name string, err error) error {
+	if err == nil || name == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+// endReason returns the error of something that ended unasked with err.
+func endReason(err error) error {
+	switch {
+	case err == nil:
+		return ErrEnded
+	case errors.Is(err, context.Canceled) && !errors.Is(err, ErrEnded):
+		// Alone, it would pass for the echo of a clean stop.
+		return fmt.Errorf("%w: %w", ErrEnded, err)
+	}
+	return err
+}
