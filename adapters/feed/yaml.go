@@ -1,0 +1,89 @@
+package feed
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/juju/errors"
+	"go.yaml.in/yaml/v3"
+)
+
+// parseYAML parses text, which comes after skipped lines of its file.
+func (d Decoder) parseYAML(text []byte, skipped int) (node, error) {
+	if len(text) > d.maxYAMLBytes() {
+		return node{}, tooLargef("the limit for YAML is %d bytes", d.maxYAMLBytes())
+	}
+	padding := strings.NewReader(strings.Repeat("\n", skipped))
+	documents := yaml.NewDecoder(io.MultiReader(padding, bytes.NewReader(text)))
+	// Without aliases, a document has no more values than bytes.
+	converter := yamlConverter{budget: len(text) + 1<<16}
+	var root node
+	for {
+		var document yaml.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil && strings.Contains(err.Error(), "exceeded max depth"):
+			return node{}, tooLargef("nested more than %d deep", maxDepth)
+		case err != nil:
+			return node{}, invalidf("bad YAML: %.200s", strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		for _, content := range document.Content {
+			n, err := converter.convert(content, 0)
+			switch {
+			case err != nil:
+				return node{}, err
+			case root.kind == kindNull:
+				root = n
+			case n.kind != kindNull:
+				return node{}, invalidf("line %d: a second YAML document, where one is expected", n.line)
+			}
+		}
+	}
+}
+
+// A yamlConverter makes nodes of YAML, and expands its aliases.
+type yamlConverter struct {
+	budget int // of values, and of text in units of 16 bytes
+}
+
+func (c *yamlConverter) convert(y *yaml.Node, depth int) (node, error) {
+	if y.Kind == yaml.AliasNode {
+		y = y.Alias
+	}
+	if c.budget -= 1 + len(y.Value)/16; c.budget < 0 {
+		return node{}, tooLargef("line %d: YAML aliases expand too far", y.Line)
+	}
+	n := node{line: int32(y.Line)}
+	switch {
+	case y.Tag == "!!merge":
+		return node{}, invalidf("line %d: YAML merge keys (<<) are not supported", y.Line)
+	case y.Tag != "" && !strings.HasPrefix(y.Tag, "!!"):
+		// Some lists mark an exception as !192.0.2.1, which YAML takes for a tag.
+		return node{}, invalidf("line %d: the YAML tag %.80q is not supported", y.Line, y.Tag)
+	case y.Kind == yaml.ScalarNode:
+		if y.Tag != "!!null" {
+			n.kind, n.text = kindScalar, y.Value
+		}
+		return n, nil
+	case depth == maxDepth:
+		return node{}, tooLargef("nested more than %d deep", maxDepth)
+	}
+	n.kind, n.kids = kindArray, make([]node, len(y.Content))
+	for i, content := range y.Content {
+		var err error
+		if n.kids[i], err = c.convert(content, depth+1); err != nil {
+			return node{}, err
+		}
+	}
+	if y.Kind == yaml.MappingNode {
+		pairs := n.kids
+		n.kind, n.kids = kindObject, pairs[:0]
+		for i := 0; i+1 < len(pairs); i += 2 {
+			pairs[i+1].key = pairs[i].text
+			n.kids = append(n.kids, pairs[i+1])
+		}
+	}
+	return n, nil
+}
