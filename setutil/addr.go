@@ -41,10 +41,18 @@ func addr6(ip netip.Addr) addr[ipv6] {
 
 func (a addr[H]) ip() netip.Addr {
 	if addrBits[H]() == 32 {
-		var b [4]byte
-		binary.BigEndian.PutUint32(b[:], uint32(a.hi)<<16|uint32(a.lo))
-		return netip.AddrFrom4(b)
+		return a.ip4()
 	}
+	return a.ip6()
+}
+
+func (a addr[H]) ip4() netip.Addr {
+	var b [4]byte
+	binary.BigEndian.PutUint32(b[:], uint32(a.hi)<<16|uint32(a.lo))
+	return netip.AddrFrom4(b)
+}
+
+func (a addr[H]) ip6() netip.Addr {
 	var b [16]byte
 	binary.BigEndian.PutUint64(b[:8], uint64(a.hi))
 	binary.BigEndian.PutUint64(b[8:], uint64(a.lo))
@@ -85,7 +93,7 @@ func (a addr[H]) andNot(b addr[H]) addr[H] { return addr[H]{a.lo &^ b.lo, a.hi &
 
 // lowBits returns the number whose n lowest bits are set.
 func lowBits[H half](n int) addr[H] {
-	return addr[H]{lo: H(1)<<uint(n) - 1, hi: H(1)<<uint(max(n-halfBits[H](), 0)) - 1}
+	return addr[H]{lo: 1<<uint(n) - 1, hi: ^H(0) >> uint(addrBits[H]()-n)}
 }
 
 func (a addr[H]) bitLen() int {

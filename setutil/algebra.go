@@ -26,15 +26,9 @@ func (s Set) ContainsSet(t Set) bool { return s.v4.covers(t.v4) && s.v6.covers(t
 // Each operation below walks the smaller tree, and only looks up or paints the
 // larger one.
 
-// fewStrokes is how many strokes are held without allocating.
-const fewStrokes = 8
-
 func (t *tree[H]) union(u *tree[H]) *tree[H] {
 	if t.len() < u.len() {
 		t, u = u, t
-	}
-	if t.covers(u) {
-		return t
 	}
 	return t.paintWith(u, true)
 }
@@ -43,11 +37,10 @@ func (t *tree[H]) subtract(u *tree[H]) *tree[H] {
 	switch {
 	case t == u:
 		return nil
+	case t.len() >= u.len():
+		return t.paintWith(u, false)
 	case !t.overlaps(u):
 		return t
-	case t.len() > maxSpans:
-		// Parts of u that miss t would copy its leaves for nothing.
-		return t.paintWith(t.intersect(u), false)
 	}
 	rest, _ := t.filter(u, false, -1)
 	return rest
@@ -57,17 +50,17 @@ func (t *tree[H]) intersect(u *tree[H]) *tree[H] {
 	if t.len() < u.len() {
 		t, u = u, t
 	}
-	if t == u || t.covers(u) {
+	switch {
+	case t.covers(u):
 		return u
+	case u.covers(t):
+		return t
 	}
 	if both, ok := u.filter(t, true, 4*u.len()+2*maxSpans); ok {
 		return both
 	}
 	// u takes in long runs of t, which are cheaper to share than to copy.
 	outside, _ := treeOf([]span[H]{{last: lastAddr[H]()}}).filter(u, false, -1)
-	if !t.overlaps(outside) {
-		return t
-	}
 	return t.paintWith(outside, false)
 }
 
@@ -132,9 +125,16 @@ func (t *tree[H]) filter(u *tree[H], keepInside bool, limit int) (*tree[H], bool
 
 // paintWith returns t with all of u put in, or taken out.
 func (t *tree[H]) paintWith(u *tree[H], on bool) *tree[H] {
+	if u == nil || t == u && on {
+		return t
+	}
 	strokes := slices.Grow(make([]stroke[H], 0, fewStrokes), u.len())
+	c := cursor[H]{tree: t}
 	for s := range u.all {
-		strokes = append(strokes, stroke[H]{s, on})
+		// A stroke that changes nothing would still copy a leaf.
+		if piece, inside := c.cut(s); piece != s || inside != on {
+			strokes = append(strokes, stroke[H]{s, on})
+		}
 	}
 	return t.paint(strokes)
 }

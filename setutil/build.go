@@ -20,8 +20,7 @@ func (b *builder[H]) add(s span[H]) {
 		}
 	}
 	if b.n == maxSpans {
-		// Holding some back leaves both leaves above the minimum, with room to grow.
-		b.closeLeaf(maxSpans - minSpans)
+		b.closeLeaf(bulkSpans)
 	}
 	b.spans[b.n] = s
 	b.n++
@@ -118,9 +117,26 @@ func treeOf[H half](spans []span[H]) *tree[H] {
 		return newLeaf(spans, totalOf(spans))
 	}
 	sortSpans(spans)
+	spans = coalesce(spans)
 	var b builder[H]
-	for _, s := range spans {
-		b.add(s)
+	for ; len(spans) > maxSpans; spans = spans[bulkSpans:] {
+		b.adopt(newLeaf(spans[:bulkSpans], totalOf(spans[:bulkSpans])))
 	}
+	b.n = copy(b.spans[:], spans)
 	return b.finish()
+}
+
+// coalesce joins, in place, the sorted spans that touch.
+func coalesce[H half](spans []span[H]) []span[H] {
+	n := 0
+	for i := 1; i < len(spans); i++ {
+		switch s, prev := &spans[i], &spans[n]; {
+		case prev.last.less(s.first) && prev.last.next() != s.first:
+			n++
+			spans[n] = *s
+		case prev.last.less(s.last):
+			prev.last = s.last
+		}
+	}
+	return spans[:n+1]
 }

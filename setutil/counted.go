@@ -66,6 +66,7 @@ type layer[H half] struct {
 	refs     map[addr[H]]int // by each prefix's first address
 	peak     int             // the most entries that refs has held
 	changed  []span[H]       // prefixes that entered or left refs since tree was painted
+	anyLeft  bool            // whether any of those left it
 	tree     *tree[H]
 }
 
@@ -107,7 +108,7 @@ func (c *counts[H]) remove(a addr[H], hostBits int) bool {
 		return false
 	case 1:
 		delete(l.refs, cidr.first)
-		l.changed = append(l.changed, cidr)
+		l.changed, l.anyLeft = append(l.changed, cidr), true
 		if len(l.changed) > 2*l.peak+slack {
 			c.settle() // churn with no snapshots must not pile up
 		}
@@ -151,9 +152,10 @@ func (l *layer[H]) takeChanges(strokes []stroke[H]) []stroke[H] {
 	sortSpans(l.changed)
 	strokes = slices.Grow(strokes, len(l.changed))
 	for _, cidr := range slices.Compact(l.changed) {
-		strokes = append(strokes, stroke[H]{cidr, l.refs[cidr.first] > 0})
+		strokes = append(strokes, stroke[H]{cidr, !l.anyLeft || l.refs[cidr.first] > 0})
 	}
-	if l.changed = l.changed[:0]; cap(l.changed) > slack {
+	l.changed, l.anyLeft = l.changed[:0], false
+	if cap(l.changed) > slack {
 		l.changed = nil
 	}
 	if l.peak > 4*len(l.refs)+slack { // a map never shrinks by itself

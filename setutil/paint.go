@@ -6,6 +6,9 @@ type stroke[H half] struct {
 	on bool
 }
 
+// fewStrokes is the most strokes in a small change, which is held on the stack.
+const fewStrokes = 8
+
 // paint returns t with the strokes applied, which must be in order and must
 // not overlap. The result shares every subtree that they leave alone, so m
 // strokes cost O(m log n), and never much more than a linear merge.
@@ -13,16 +16,26 @@ func (t *tree[H]) paint(strokes []stroke[H]) *tree[H] {
 	if len(strokes) == 0 {
 		return t
 	}
+	if t != nil && len(strokes) <= fewStrokes {
+		if out := t.retouch(strokes); out != nil {
+			return out
+		}
+	}
 	var b builder[H]
 	if t != nil {
 		strokes = b.paintTree(t, strokes, true)
 	}
+	b.paintRest(strokes)
+	return b.finish()
+}
+
+// paintRest adds the strokes that come after every old span.
+func (b *builder[H]) paintRest(strokes []stroke[H]) {
 	for _, k := range strokes {
 		if k.on {
 			b.add(k.span)
 		}
 	}
-	return b.finish()
 }
 
 // paintTree adds t as the strokes leave it, and returns those that may reach

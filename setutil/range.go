@@ -34,9 +34,9 @@ func (r Range) Prefixes() []netip.Prefix {
 	switch {
 	case r.First.Zone() != "" || r.Last.Zone() != "":
 	case first.Is4() && last.Is4() && !last.Less(first):
-		return appendPrefixes(nil, []span[ipv4]{{addr4(first), addr4(last)}})
+		return span[ipv4]{addr4(first), addr4(last)}.appendPrefixes(nil)
 	case first.Is6() && !r.Last.Less(first):
-		all := appendPrefixes(nil, []span[ipv6]{{addr6(first), addr6(r.Last)}})
+		all := span[ipv6]{addr6(first), addr6(r.Last)}.appendPrefixes(nil)
 		// These would read as IPv4, of which an IPv6 range has none.
 		return slices.DeleteFunc(all, func(p netip.Prefix) bool { return p.Addr().Is4In6() })
 	}

@@ -21,8 +21,14 @@ type Set struct {
 // and mapped ones shorter than /96.
 func Of(prefixes ...netip.Prefix) Set {
 	v4, v6 := make([]span[ipv4], 0, 4), make([]span[ipv6], 0, 4)
-	for i, p := range prefixes {
-		switch is4, hostBits := classify(p); {
+	for i := range prefixes {
+		p := &prefixes[i]
+		if p.Bits() == 32 && p.Addr().Is4() && len(v4) < cap(v4) { // the bulk of most large inputs
+			a := addr4(p.Addr())
+			v4 = append(v4, span[ipv4]{a, a})
+			continue
+		}
+		switch is4, hostBits := classify(*p); {
 		case hostBits < 0:
 		case is4:
 			if len(v4) == cap(v4) {
@@ -44,7 +50,6 @@ func Of(prefixes ...netip.Prefix) Set {
 func classify(p netip.Prefix) (is4 bool, hostBits int) {
 	switch ip, bits := p.Addr(), p.Bits(); {
 	case bits < 0:
-		return false, -1
 	case ip.Is4():
 		return true, 32 - bits
 	case !ip.Is4In6():

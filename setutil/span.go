@@ -7,8 +7,8 @@ type span[H half] struct{ first, last addr[H] }
 
 // block returns the CIDR that holds a and has that many host bits.
 func block[H half](a addr[H], hostBits int) span[H] {
-	host := lowBits[H](hostBits)
-	return span[H]{a.andNot(host), a.or(host)}
+	m := lowBits[H](hostBits)
+	return span[H]{addr[H]{a.lo &^ m.lo, a.hi &^ m.hi}, addr[H]{a.lo | m.lo, a.hi | m.hi}}
 }
 
 // size is the number of addresses, which wraps round to 0 for a whole family.
@@ -21,16 +21,15 @@ func (s span[H]) reaches(a addr[H]) bool { return !s.last.less(a) || s.last.next
 // enclosing returns the smallest CIDR that holds s.
 func (s span[H]) enclosing() span[H] { return block(s.first, s.first.xor(s.last).bitLen()) }
 
-// firstCIDR returns the largest CIDR that starts where s does and lies in it.
-func (s span[H]) firstCIDR() span[H] {
-	if s.first == s.last {
-		return s
-	}
-	return s.firstWideCIDR()
+// isCIDR reports whether s is exactly one CIDR.
+func (s span[H]) isCIDR() bool {
+	host := s.first.xor(s.last)
+	return host.or(s.last) == s.last && host.next().andNot(host) == host.next()
 }
 
-func (s span[H]) firstWideCIDR() span[H] {
-	if s == s.enclosing() {
+// firstCIDR returns the largest CIDR that starts where s does and lies in it.
+func (s span[H]) firstCIDR() span[H] {
+	if s.first == s.last || s.isCIDR() {
 		return s
 	}
 	return block(s.first, min(s.first.trailingZeros(), s.size().bitLen()-1))
@@ -40,7 +39,7 @@ func (s span[H]) firstWideCIDR() span[H] {
 // middle of the enclosing CIDR and shrink after it, one for each bit set in
 // the size of either side.
 func (s span[H]) cidrCount() int {
-	if s == s.enclosing() {
+	if s.isCIDR() {
 		return 1
 	}
 	middle := block(s.last, s.first.xor(s.last).bitLen()-1).first
@@ -63,22 +62,30 @@ func (s span[H]) prefix() netip.Prefix {
 	return netip.PrefixFrom(s.first.ip(), addrBits[H]()-s.first.xor(s.last).bitLen())
 }
 
+func (s span[H]) appendPrefixes(dst []netip.Prefix) []netip.Prefix {
+	for cidr := range s.cidrs {
+		dst = append(dst, cidr.prefix())
+	}
+	return dst
+}
+
 // appendPrefixes appends the CIDRs of each span to dst.
 func appendPrefixes[H half](dst []netip.Prefix, spans []span[H]) []netip.Prefix {
 	for _, s := range spans {
-		if s.first == s.last {
-			dst = append(dst, netip.PrefixFrom(s.first.ip(), addrBits[H]()))
-			continue
-		}
-		for cidr := range s.cidrs {
-			dst = append(dst, cidr.prefix())
+		switch {
+		case s.first != s.last:
+			dst = s.appendPrefixes(dst)
+		case addrBits[H]() == 32: // single addresses are the bulk of large sets, and these calls inline
+			dst = append(dst, netip.PrefixFrom(s.first.ip4(), 32))
+		default:
+			dst = append(dst, netip.PrefixFrom(s.first.ip6(), 128))
 		}
 	}
 	return dst
 }
 
 // search returns the index of the first of the sorted spans that ends at or
-// after a. There must be one.
+// after a, or of the last if none does. There must be at least one span.
 func search[H half](spans []span[H], a addr[H]) int {
 	i := 0
 	for n := len(spans); n > 1; n -= n >> 1 {

@@ -10,7 +10,8 @@ import (
 const (
 	minSpans, maxSpans = 8, 32
 	minKids, maxKids   = 4, 16
-	maxHeight          = 16 // enough for minSpans × minKids¹⁵ spans
+	bulkSpans          = maxSpans - minSpans // a new leaf's size: it has room to grow, and enough is left for the next
+	maxHeight          = 16                  // enough for minSpans × minKids¹⁵ spans
 )
 
 // tree is the addresses of one family: a B+ tree of sorted spans, no two of
