@@ -1,0 +1,139 @@
+package file
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fsnotify/fsnotify"
+	"github.com/juju/errors"
+)
+
+const maxLinks = 40
+
+// notifier signals when what a path leads to may have changed. A watch on a file
+// dies with that file, so it also watches the folder of the file and of each
+// symbolic link on the way there.
+type notifier struct {
+	path    string
+	changed chan struct{}
+
+	system *fsnotify.Watcher
+	names  atomic.Pointer[[]string] // the base names whose events matter
+	pump   sync.WaitGroup
+}
+
+func newNotifier(path string) *notifier {
+	n := &notifier{path: path, changed: make(chan struct{}, 1)}
+	n.names.Store(new([]string))
+	return n
+}
+
+// aim moves the watches to where the path leads now.
+func (n *notifier) aim() error {
+	if n.system == nil {
+		system, err := fsnotify.NewWatcher()
+		if err != nil {
+			return err
+		}
+		n.system = system
+		n.pump.Go(n.forward)
+	}
+
+	places := placesOf(n.path)
+	names := make([]string, len(places))
+	for i, place := range places {
+		names[i] = filepath.Base(place)
+	}
+	n.names.Store(&names)
+
+	for _, place := range n.system.WatchList() {
+		if !slices.Contains(places, place) {
+			_ = n.system.Remove(place) // it may have gone by itself
+		}
+	}
+	var failure error
+	for _, place := range places {
+		info, err := os.Lstat(place)
+		if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
+			continue // its folder tells of it
+		}
+		if err := n.system.Add(place); err != nil && info.IsDir() && !errors.Is(err, fs.ErrNotExist) {
+			failure = errors.Annotate(err, place)
+		}
+	}
+	if !slices.Equal(places, placesOf(n.path)) {
+		n.signal() // the way changed before the watches were on it
+	}
+	return failure
+}
+
+func (n *notifier) forward() {
+	for {
+		select {
+		case event, ok := <-n.system.Events:
+			if !ok {
+				return
+			}
+			if slices.Contains(*n.names.Load(), filepath.Base(event.Name)) {
+				n.signal()
+			}
+		case _, ok := <-n.system.Errors:
+			if !ok {
+				return
+			}
+			n.signal() // events may have been lost
+		}
+	}
+}
+
+func (n *notifier) signal() {
+	select {
+	case n.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (n *notifier) close() {
+	if n.system != nil {
+		_ = n.system.Close() // nothing was written
+		n.pump.Wait()
+	}
+}
+
+// placesOf walks path as the system does. It returns each symbolic link that it
+// meets and the place where it ends, which may not exist, each after its folder.
+func placesOf(path string) (places []string) {
+	folder, rest := splitPath(".", path)
+	for links := 0; len(rest) > 0 && links < maxLinks; {
+		place := filepath.Join(folder, rest[0])
+		rest = rest[1:]
+		if link, err := os.Readlink(place); err == nil {
+			places = append(places, folder, place)
+			var first []string
+			folder, first = splitPath(folder, link)
+			rest = append(first, rest...)
+			links++
+			continue
+		}
+		if info, err := os.Lstat(place); err != nil || !info.IsDir() || len(rest) == 0 {
+			return append(places, folder, place)
+		}
+		folder = place
+	}
+	return places
+}
+
+// splitPath returns where path starts, when read in folder, and its steps.
+func splitPath(folder, path string) (start string, steps []string) {
+	volume := filepath.VolumeName(path)
+	path = filepath.ToSlash(path[len(volume):])
+	if strings.HasPrefix(path, "/") {
+		folder = volume + string(filepath.Separator)
+	}
+	return folder, strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+}

@@ -1,0 +1,163 @@
+package file
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"io"
+	"time"
+
+	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// ErrBlank is the cause when a file holds nothing but white space, and
+// [Config.AllowBlank] is not set.
+const ErrBlank = errors.ConstError(
+	`the file is blank, as it is halfway through a save: to mean "empty", write something, such as the comment "# none"`)
+
+// Config says which file to watch, and how to read it. Only Path and Decode are
+// required.
+type Config[T any] struct {
+	// Path names a regular file, or a symbolic link to one.
+	Path string
+
+	// Decode turns the whole content into a value. Its error marks a bad edit.
+	Decode func(io.Reader) (T, error)
+
+	// Equal keeps an edit that leaves the value as it was, such as a new comment,
+	// from being an event. Without it, each change of content is one.
+	Equal func(a, b T) bool
+
+	// AllowBlank hands a blank file to Decode, where it would be a bad edit. Set
+	// it only for a file that is always replaced by a rename.
+	AllowBlank bool
+
+	// Settle is how long the file must stay unchanged before it is believed. The
+	// default is 100 ms.
+	Settle time.Duration
+
+	// Interval is how often the file is read though no change was announced, as
+	// none is on some network file systems. The default is 10 s.
+	Interval time.Duration
+
+	// MaxBytes is the size past which the file is a bad edit, with the cause
+	// [setutil.ErrTooLarge]. The default is [setutil.DefaultMaxBytes].
+	MaxBytes int64
+}
+
+// WatchList watches a plain list of addresses, as [setutil.Read] takes it. A
+// file with only comments is the empty set.
+func WatchList(path string) (watcher.Watcher[setutil.Set], error) {
+	return Watch(Config[setutil.Set]{Path: path, Decode: setutil.Read, Equal: setutil.Set.Equal})
+}
+
+// Watch returns a watcher of the value in a file. It reads the file before it
+// returns, which takes the time to settle, and fails if that is missing or bad.
+// From then on a bad edit or a missing file is trouble, and the last good value
+// stays.
+//
+//	file  ─a────blank─b────bad────────c─
+//	out   ───a──────────b───(trouble)───c─
+func Watch[T any](cfg Config[T]) (watcher.Watcher[T], error) {
+	switch {
+	case cfg.Path == "":
+		return nil, errors.NotValidf("empty Path")
+	case cfg.Decode == nil:
+		return nil, errors.NotValidf("nil Decode")
+	case cfg.Settle < 0 || cfg.Interval < 0 || cfg.MaxBytes < 0:
+		return nil, errors.NotValidf("negative Settle, Interval or MaxBytes")
+	}
+	cfg.Settle = cmp.Or(cfg.Settle, 100*time.Millisecond)
+	cfg.Interval = cmp.Or(cfg.Interval, 10*time.Second)
+	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, setutil.DefaultMaxBytes)
+
+	name := "file " + cfg.Path
+	src := &source[T]{cfg: cfg, reader: reader{cfg.Path, cfg.Settle, cfg.MaxBytes}}
+	var first T
+	err := catacomb.Try(func() error {
+		return src.look(context.Background(), func(value T) { first = value })
+	})
+	if err != nil {
+		return nil, errors.Annotate(err, name)
+	}
+	return watcher.New(name, func(s *watcher.Stage[T]) error {
+		if cfg.Equal != nil {
+			s.Distinct(cfg.Equal)
+		}
+		s.Replace(first)
+		s.Go(func(ctx context.Context) error { return src.run(ctx, s) })
+		return nil
+	}), nil
+}
+
+type source[T any] struct {
+	cfg    Config[T]
+	reader reader
+
+	judged  [sha256.Size]byte // the content that was decoded last
+	verdict error             // and what came of that
+}
+
+// run looks at the file whenever it may have changed. Each look comes after the
+// notifier is aimed, so that no change falls between the two.
+func (src *source[T]) run(ctx context.Context, s *watcher.Stage[T]) error {
+	notifier := newNotifier(src.cfg.Path)
+	defer notifier.close()
+	poll := time.NewTicker(src.cfg.Interval)
+	defer poll.Stop()
+	for {
+		s.SetTrouble("notifications", errors.Annotatef(notifier.aim(), "reading only every %v", src.cfg.Interval))
+		err := src.look(ctx, s.Replace)
+		if ctx.Err() != nil {
+			return nil
+		}
+		s.SetTrouble("", err)
+		select {
+		case <-notifier.changed:
+		case <-poll.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// look emits the value in the file if its content is new and good, and returns
+// what is wrong with the file now.
+func (src *source[T]) look(ctx context.Context, emit func(T)) error {
+	v := src.reader.read()
+	if v.err != nil || v.sum != src.judged {
+		v = src.reader.settled(ctx, v)
+	}
+	if v.err != nil {
+		return v.err
+	}
+	if v.sum != src.judged {
+		value, err := src.decode(v.data)
+		if src.judged, src.verdict = v.sum, err; err == nil {
+			emit(value)
+		}
+	}
+	return src.verdict
+}
+
+func (src *source[T]) decode(data []byte) (T, error) {
+	if !src.cfg.AllowBlank && isBlank(data) {
+		var zero T
+		return zero, ErrBlank
+	}
+	return src.cfg.Decode(bytes.NewReader(data))
+}
+
+// isBlank reports whether data is white space in UTF-8 or UTF-16, or the zeros
+// that a crash can leave.
+func isBlank(data []byte) bool {
+	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
+		data = bytes.TrimPrefix(data, []byte(mark))
+	}
+	return len(bytes.TrimSpace(bytes.Trim(data, "\x00 \t\r\n"))) == 0
+}
