@@ -31,9 +31,10 @@ func radixSort[H half](spans, scratch []span[H]) {
 		scratch = make([]span[H], len(spans))
 	}
 
-	top, wanted := differ.bitLen(), bits.Len(uint(len(spans)))+4
-	digitBits := min(maxDigitBits, (wanted+1)/2)
-	passes := (min(wanted, top) + digitBits - 1) / digitBits
+	top := differ.bitLen()
+	wanted := min(bits.Len(uint(len(spans)))+4, top)
+	passes := (wanted + maxDigitBits - 1) / maxDigitBits
+	digitBits := (wanted + passes - 1) / passes
 	bottom := max(top-passes*digitBits, 0)
 	from, to := spans, scratch[:len(spans)]
 	for pass := range passes {
