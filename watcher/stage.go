@@ -12,9 +12,9 @@ import (
 //
 // A stage's handlers take turns, so they can share state without a lock. They
 // are the setup function of [New], and the functions given to [Follow],
-// [Input.OnEnd], [Stage.Timer] and [Stage.Do]. A handler should not block, and
-// its error or panic ends the watcher. The methods of Stage are safe to call
-// from any goroutine.
+// [Input.OnEnd], [Stage.Timer] and [Stage.Do]. A handler that blocks holds up
+// the others, and its error or panic ends the watcher. The methods of Stage are
+// safe to call from any goroutine.
 type Stage[T any] struct {
 	node *node
 	out  *outbox[T]
@@ -77,6 +77,9 @@ func (s *Stage[T]) Go(task func(ctx context.Context) error) {
 // Do waits for its turn and runs handler. It reports false, having run nothing,
 // if the watcher is stopping. A handler must not call it.
 func (s *Stage[T]) Do(handler func() error) bool { return s.node.do(handler) }
+
+// Context returns the context that is done once the watcher is stopping.
+func (s *Stage[T]) Context() context.Context { return s.node.ctx }
 
 // Kill ends the watcher with err, or cleanly if that is nil.
 func (s *Stage[T]) Kill(err error) { s.node.kill(err) }

@@ -1,0 +1,158 @@
+package egress
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// Unit is one running copy of an application.
+type Unit struct {
+	// Machine is the key of the machine that hosts it, if it has one yet.
+	Machine string
+
+	// Addresses are its own. If there are any, usable or not, its machine's do
+	// not count for it.
+	Addresses []netip.Addr
+}
+
+// Equal reports whether the two have the same machine and list of addresses.
+func (u Unit) Equal(other Unit) bool {
+	return u.Machine == other.Machine && slices.Equal(u.Addresses, other.Addresses)
+}
+
+// Machine hosts units.
+type Machine struct {
+	// Addresses count while a unit with none of its own is on the machine.
+	Addresses []netip.Addr
+}
+
+// Equal reports whether the two have the same list of addresses.
+func (m Machine) Equal(other Machine) bool { return slices.Equal(m.Addresses, other.Addresses) }
+
+// Config holds the inputs of [New].
+type Config struct {
+	// Units gives the units by name.
+	Units watcher.Watcher[watcher.Delta[string, Unit]]
+
+	// Machines gives the machines by key. It is optional.
+	Machines watcher.Watcher[watcher.Delta[string, Machine]]
+
+	// Overrides are in order of precedence, highest first.
+	Overrides []watcher.Watcher[setutil.Set]
+}
+
+// New returns a watcher of the addresses from which the units are seen. It owns
+// the inputs: if it returns an error, it has stopped them.
+//
+// While no unit has an address the set is empty. Otherwise it is the first
+// override that is not empty, and failing that the units' addresses. An address
+// stays until its last unit leaves. One that is zero, unspecified or zoned is
+// skipped, and reported as trouble.
+//
+// The first event comes once every input has had its own, even if the set is
+// empty. Each later one differs from the one before. A move between two known
+// machines is one event. The inputs are not ordered among themselves, so a move
+// to a machine that is not yet known drops the address for a moment: the remedy
+// is [ShapeConfig.Linger].
+func New(cfg Config) (*Watcher, error) {
+	return start("egress", func(s *watcher.Stage[setutil.Set]) (explainer, error) {
+		j := &join{stage: s, fleet: newFleet(), overrides: make([]setutil.Set, len(cfg.Overrides))}
+		j.inputs.stage, j.inputs.update = s, j.update
+
+		follow(&j.inputs, "units", cfg.Units, j.fleet.applyUnits)
+		if cfg.Machines != nil {
+			follow(&j.inputs, "machines", cfg.Machines, j.fleet.applyMachines)
+		}
+		for i, w := range cfg.Overrides {
+			follow(&j.inputs, overrideName(i), w, func(set setutil.Set) { j.overrides[i] = set })
+		}
+		return j, j.inputs.err
+	})
+}
+
+func overrideName(i int) string { return fmt.Sprintf("overrides[%d]", i) }
+
+// join is the state of a watcher from New.
+type join struct {
+	stage     *watcher.Stage[setutil.Set]
+	inputs    inputs
+	fleet     *fleet
+	overrides []setutil.Set
+}
+
+func (j *join) update() {
+	if j.inputs.ready() {
+		set, _ := j.current()
+		j.stage.Emit(set)
+	}
+	for subject, err := range j.fleet.takeNews() {
+		j.stage.SetTrouble(subject, err)
+	}
+}
+
+// current returns the set, and the index of the override that it is, or -1.
+func (j *join) current() (setutil.Set, int) {
+	set := j.fleet.addresses.Snapshot()
+	if !set.IsEmpty() {
+		for i, override := range j.overrides {
+			if !override.IsEmpty() {
+				return override, i
+			}
+		}
+	}
+	return set, -1
+}
+
+// inputs keeps track of the inputs that a stage has yet to hear from.
+type inputs struct {
+	stage   *watcher.Stage[setutil.Set]
+	update  func() // runs after each event
+	awaited []string
+	err     error // says that one is nil
+}
+
+func (in *inputs) ready() bool { return len(in.awaited) == 0 }
+
+func follow[T any](in *inputs, name string, w watcher.Watcher[T], apply func(T)) {
+	if w == nil {
+		in.err = errors.NotValidf("nil input %s", name)
+		return
+	}
+	in.awaited = append(in.awaited, name)
+	watcher.Follow(in.stage, name, w, func(event T) error {
+		apply(event)
+		if i := slices.Index(in.awaited, name); i >= 0 {
+			in.awaited = slices.Delete(in.awaited, i, i+1)
+		}
+		in.update()
+		return nil
+	})
+}
+
+// start runs the stage that setup builds. If setup fails, its inputs are stopped
+// before start returns.
+func start(name string, setup func(*watcher.Stage[setutil.Set]) (explainer, error)) (*Watcher, error) {
+	var (
+		w   Watcher
+		err error
+	)
+	sets := watcher.New(name, func(s *watcher.Stage[setutil.Set]) error {
+		s.Distinct(setutil.Set.Equal)
+		w.stage = s
+		w.state, err = setup(s)
+		return err
+	})
+	if err != nil {
+		_ = catacomb.Stop(sets) // it ends with err
+		return nil, err
+	}
+	w.changes, w.lifecycle = sets.Changes(), lifecycle{worker: sets, err: w.stage.Err}
+	return &w, nil
+}

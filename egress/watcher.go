@@ -1,0 +1,81 @@
+package egress
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// Watcher is a [watcher.Watcher] of address sets that can explain itself.
+type Watcher struct {
+	lifecycle
+	changes <-chan setutil.Set
+	stage   *watcher.Stage[setutil.Set]
+	state   explainer
+}
+
+// Changes returns the channel of sets. It is closed when the watcher stops, and
+// then reads as the empty set: check ok, or use [watcher.Sync] or [watcher.All].
+func (w *Watcher) Changes() <-chan setutil.Set { return w.changes }
+
+// StringsWatcher is a [watcher.Watcher] of address sets as text.
+type StringsWatcher struct {
+	lifecycle
+	changes <-chan []string
+}
+
+// Changes returns the channel of sets, each as from [setutil.Set.Strings]. It is
+// closed when the watcher stops.
+func (w *StringsWatcher) Changes() <-chan []string { return w.changes }
+
+// Strings returns a watcher of the sets of w as text, which owns w. Each event
+// costs O(n). It ends when w does, with the same result.
+func Strings(w *Watcher) *StringsWatcher {
+	var stage *watcher.Stage[[]string]
+	texts := watcher.New("strings", func(s *watcher.Stage[[]string]) error {
+		stage = s
+		s.Distinct(slices.Equal)
+		watcher.Follow(s, "", w, func(set setutil.Set) error {
+			s.Emit(set.Strings())
+			return nil
+		}).OnEnd(func(error) error {
+			s.Kill(w.Wait())
+			return nil
+		})
+		return nil
+	})
+	return &StringsWatcher{changes: texts.Changes(), lifecycle: lifecycle{worker: texts, err: stage.Err}}
+}
+
+type lifecycle struct {
+	worker catacomb.Worker
+	err    func() error
+}
+
+// Kill asks the watcher and its inputs to stop. It does not wait.
+func (l *lifecycle) Kill() { l.worker.Kill() }
+
+// Wait blocks until the watcher and its inputs have stopped, and returns the
+// reason: nil after a clean stop.
+func (l *lifecycle) Wait() error { return cleanIfGone(l.worker.Wait()) }
+
+// Stop is Kill and then Wait.
+func (l *lifecycle) Stop() error { return catacomb.Stop(l) }
+
+// Err returns tomb.ErrStillAlive while the watcher runs, and then the reason for
+// its end.
+func (l *lifecycle) Err() error { return cleanIfGone(l.err()) }
+
+// Unwrap lets reports reach the inputs.
+func (l *lifecycle) Unwrap() catacomb.Worker { return l.worker }
+
+// cleanIfGone turns the end of a backend's relation into a clean exit.
+func cleanIfGone(err error) error {
+	if errors.Is(err, errRelationGone) {
+		return nil
+	}
+	return err
+}
