@@ -109,7 +109,8 @@ func listAppend[H half](spans []span[H], s span[H]) []span[H] {
 	return append(spans, s)
 }
 
-func (l *entryList) len() int { return len(l.v4) + len(l.v6) }
+// weight counts the entries by their memory, of which IPv6 takes four times more.
+func (l *entryList) weight() int { return len(l.v4) + 4*len(l.v6) }
 
 func (l *entryList) refuse(line int, entry string, cause error) {
 	l.errs = append(l.errs, &EntryError{Line: line, Entry: entry, Err: cause})

@@ -44,7 +44,8 @@ type ReadOptions struct {
 // Nothing is skipped or guessed: one bad entry fails the list, and the error
 // holds an [EntryError] for the bad entries of the first ten bad lines. Input
 // over [DefaultMaxBytes], with a line over 1 MiB, or with more entries or CIDRs
-// than an eighth of the size limit gives [ErrTooLarge].
+// than an eighth of the size limit (an IPv6 entry counts as four) gives
+// [ErrTooLarge].
 func Read(r io.Reader) (Set, error) {
 	return ReadOptions{}.Read(r)
 }
@@ -67,8 +68,12 @@ func (o ReadOptions) Read(r io.Reader) (Set, error) {
 		line:      1,
 		maxCIDRs:  int(min(max(limit/8, 1<<16), math.MaxInt32)),
 	}
+	size := 32 << 10
+	if known, ok := r.(interface{ Len() int }); ok {
+		size = min(size, known.Len()+64) // so that a short text is cheap
+	}
 	blocks := bufio.NewScanner(text)
-	blocks.Buffer(make([]byte, 32<<10), readMaxLine+len("\r\n"))
+	blocks.Buffer(make([]byte, size), readMaxLine+len("\r\n"))
 	blocks.Split(readWholeLines)
 	for blocks.Scan() {
 		if err := blocks.Err(); err != nil {

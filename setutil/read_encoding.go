@@ -14,7 +14,7 @@ import (
 // readUTF8 returns r's text as UTF-8. It knows UTF-16 by a byte order mark, or
 // by the zero byte in a first character that is ASCII.
 func readUTF8(r io.Reader) (io.Reader, error) {
-	source := bufio.NewReader(r)
+	source := bufio.NewReaderSize(r, 16) // larger reads pass it by
 	head, err := source.Peek(4)
 	switch {
 	case err != nil && err != io.EOF:
@@ -24,9 +24,9 @@ func readUTF8(r io.Reader) (io.Reader, error) {
 	case bytes.HasPrefix(head, []byte("\x00\x00")), string(head) == "\xFF\xFE\x00\x00":
 		return nil, errors.NewNotValid(nil, "the list is binary data or UTF-32: save it as UTF-8")
 	case head[1] == 0, bytes.HasPrefix(head, []byte("\xFF\xFE")):
-		return &readUTF16{source: source, order: binary.LittleEndian}, nil
+		return &readUTF16{source: bufio.NewReader(source), order: binary.LittleEndian}, nil
 	case head[0] == 0, bytes.HasPrefix(head, []byte("\xFE\xFF")):
-		return &readUTF16{source: source, order: binary.BigEndian}, nil
+		return &readUTF16{source: bufio.NewReader(source), order: binary.BigEndian}, nil
 	}
 	return source, nil
 }

@@ -35,7 +35,7 @@ func (l *listReader) readLines(text []byte) error {
 				l.badLines++
 			}
 		}
-		if l.len() > l.maxCIDRs {
+		if l.weight() > l.maxCIDRs {
 			return l.tooMany()
 		}
 		text = text[end+readLineBreak(text[end:]):]
@@ -45,7 +45,7 @@ func (l *listReader) readLines(text []byte) error {
 }
 
 func (l *listReader) tooMany() error {
-	return fmt.Errorf("%w: more than %d entries or CIDRs", ErrTooLarge, l.maxCIDRs)
+	return fmt.Errorf("%w: more than %d entries or CIDRs, or %d IPv6 entries", ErrTooLarge, l.maxCIDRs, l.maxCIDRs/4)
 }
 
 func (l *listReader) lineTooLong() error {
@@ -139,7 +139,7 @@ func (l *listReader) readLine(line string) {
 	maxErrs := len(l.errs) + 3
 	var previous string
 	quoted, quotedEntry := false, false
-	for rest := line; rest != "" && len(l.errs) < maxErrs && l.len() <= l.maxCIDRs; {
+	for rest := line; rest != "" && len(l.errs) < maxErrs && l.weight() <= l.maxCIDRs; {
 		r, size := utf8.DecodeRuneInString(rest)
 		switch {
 		case isListQuote(r):
