@@ -100,8 +100,9 @@ func (d Decoder) decode(body []byte) (list, error) {
 
 // Limits that do not depend on MaxBytes.
 const (
-	maxDepth = 32      // of JSON and YAML
-	maxLine  = 1 << 20 // bytes, in the formats that have lines
+	maxDepth   = 32      // of JSON and YAML
+	maxLine    = 1 << 20 // bytes, in the formats that have lines
+	maxColumns = 1 << 14 // as in a spreadsheet
 )
 
 func (d Decoder) maxBytes() int64 {
@@ -113,7 +114,7 @@ func (d Decoder) maxBytes() int64 {
 
 // Two bytes of input can take a hundred in memory, so each thing that is kept
 // has a limit of its own.
-func (d Decoder) maxCIDRs() int      { return d.share(8) }
+func (d Decoder) maxCIDRs() int      { return d.share(32) }
 func (d Decoder) maxJSONValues() int { return d.share(32) }
 func (d Decoder) maxYAMLBytes() int  { return d.share(64) }
 

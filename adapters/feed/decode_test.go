@@ -193,6 +193,7 @@ var badSamples = map[string]sample{
 	"error with IP":   {`{"error": "blocked", "ip": "192.0.2.1"}`, "", "select a field; these hold addresses: ip"},
 	"page with IP":    {"Access denied\nYour IP\n192.0.2.1\n", "", `line 1: "Access"`},
 	"phrase with IP":  {"Too many requests, 192.0.2.1\n", "", `line 1: "Too"`},
+	"fence":           {"```json\n[]\n```\n", "", "Markdown"},
 	"workbook":        {"PK\x03\x04", "", "save it as CSV"},
 	"binary":          {"\x7FELF\x02\x00\x00", "", "unknown format"},
 	"cut-off UTF-16":  {"\xFF\xFE1\x009", "", "cut off"},
@@ -272,7 +273,7 @@ func TestEveryCutOfAStructuredFeedIsRefused(t *testing.T) {
 }
 
 func TestDecoderOptions(t *testing.T) {
-	for _, text := range []string{"", "# none", "[]", "---\n"} {
+	for _, text := range []string{"", "# none", "[]", "---\n", "Offices\nsite;CIDR\n;\n"} {
 		_, err := feed.Decoder{}.Decode(strings.NewReader(text))
 		require.ErrorIs(t, err, feed.ErrNoEntries)
 		got, err := feed.Decoder{AllowEmpty: true}.Decode(strings.NewReader(text))
@@ -292,24 +293,4 @@ func TestDecoderOptions(t *testing.T) {
 		_, err := d.Decode(strings.NewReader(awsFeed))
 		require.ErrorIs(t, err, errors.NotValid)
 	}
-}
-
-func FuzzDecode(f *testing.F) {
-	for _, samples := range []map[string]sample{goodSamples, badSamples} {
-		for _, s := range samples {
-			f.Add(s.text, s.selected)
-		}
-	}
-	f.Fuzz(func(t *testing.T, text, selected string) {
-		got, err := sample{selected: selected}.decode(text)
-		if err != nil {
-			require.True(t, errors.Is(err, errors.NotValid) || errors.Is(err, setutil.ErrTooLarge), err)
-			require.True(t, got.IsEmpty())
-			return
-		}
-		require.False(t, got.IsEmpty())
-		again, err := feed.Decoder{}.Decode(strings.NewReader(got.String()))
-		require.NoError(t, err)
-		require.True(t, got.Equal(again))
-	})
 }

@@ -27,6 +27,8 @@ func (d Decoder) decodeText(text []byte) (list, error) {
 		return d.decodePlain(text)
 	case head[0] == '<':
 		return list{}, invalidf("an HTML or XML page, not a list: it says %s", pageTitle(head))
+	case bytes.HasPrefix(head, []byte("```")):
+		return list{}, invalidf("line %d: a Markdown code fence: remove it, and the one at the end", skipped+1)
 	case head[0] == '{' || head[0] == '[':
 		root, err := d.parseJSON(content, skipped)
 		if errors.Is(err, errors.NotValid) {
@@ -61,7 +63,10 @@ func (d Decoder) decodeText(text []byte) (list, error) {
 	if l, err := d.decodeTable(text); !errors.Is(err, errNoTable) {
 		return l, err
 	}
-	if !mentionsAddress(string(head)) && bytes.Count(head, []byte(" ")) > 0 || bytes.IndexByte(head, 0) >= 0 {
+	if d.isEmptyTable(text) {
+		return list{}, nil
+	}
+	if !mentionsAddress(string(head)) && bytes.ContainsRune(head, ' ') || bytes.IndexByte(head, 0) >= 0 {
 		return list{}, invalidf("unknown format, not a list, a table, JSON or YAML: it starts %s", excerpt(head))
 	}
 	return list{}, plainErr

@@ -5,12 +5,15 @@ import (
 	"encoding/csv"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/juju/errors"
 )
 
 // errNoTable says that a text is better explained as another format.
 const errNoTable = errors.ConstError("not a table")
+
+const separators = "\t;,|"
 
 // maxTitleRows is how many rows may stand above a table's data.
 const maxTitleRows = 100
@@ -19,6 +22,7 @@ const maxTitleRows = 100
 type table struct {
 	text      []byte // with LF line ends, and with comments blanked
 	separator rune
+	maxRows   int
 	above     []row // the titles and the header, none of which mentions an address
 	first     row   // the first that holds one
 	dataLine  int   // where the data starts
@@ -49,15 +53,15 @@ func (r row) filled() int {
 
 // findTable picks the separator by the first row with an address, which should
 // be as wide as the row above it and have its addresses in cells of their own.
-func findTable(text []byte) (table, error) {
+func (d Decoder) findTable(text []byte) (table, error) {
 	clean, err := cleanLines(text)
 	if err != nil {
 		return table{}, err
 	}
 	var best table
 	var bestScore []int
-	for _, separator := range "\t;,|" {
-		t := table{text: clean, separator: separator}
+	for _, separator := range separators {
+		t := table{text: clean, separator: separator, maxRows: d.maxCIDRs()}
 		// A wrong separator shows as a syntax error, and then finds no row.
 		_ = t.scan(func(r row) bool {
 			if slices.ContainsFunc(r.cells, mentionsAddress) {
@@ -87,17 +91,36 @@ func findTable(text []byte) (table, error) {
 	return best, nil
 }
 
+// isEmptyTable reports whether text has no address, and ends with a header.
+func (d Decoder) isEmptyTable(text []byte) bool {
+	if len(text) > headSize || mentionsAddress(string(text)) {
+		return false
+	}
+	var header row
+	for _, line := range lines(text) {
+		cells := strings.FieldsFunc(string(line), func(r rune) bool { return strings.ContainsRune(separators+`"`, r) })
+		if len(cells) > 0 && !isBlankOrComment(line) {
+			header.cells = cells
+		}
+	}
+	if len(d.Select) > 0 {
+		_, unknown := header.find(d.Select)
+		return unknown == ""
+	}
+	return slices.ContainsFunc(header.cells, isAddressHeading)
+}
+
 // cleanLines makes of text what package csv can read. The lines keep their
 // numbers.
 func cleanLines(text []byte) ([]byte, error) {
 	clean := make([]byte, 0, len(text)+1)
-	inQuotes, rowStart := false, 0
+	inQuotes, rowStart, rowLine := false, 0, 0
 	for number, line := range lines(text) {
 		if err := checkLineLength(number, line); err != nil {
 			return nil, err
 		}
 		if !inQuotes {
-			rowStart = len(clean)
+			rowStart, rowLine = len(clean), number
 		}
 		excelHint := number == 1 && bytes.HasPrefix(line, []byte("sep="))
 		if inQuotes || !excelHint && !isBlankOrComment(line) {
@@ -105,7 +128,7 @@ func cleanLines(text []byte) ([]byte, error) {
 			inQuotes = inQuotes != (bytes.Count(line, []byte(`"`))%2 == 1)
 		}
 		if len(clean)-rowStart > maxLine {
-			return nil, tooLargef("a row is longer than %d bytes at line %d: is a quote not closed?", maxLine, number)
+			return nil, tooLargef("the row at line %d is longer than %d bytes: is a quote not closed?", rowLine, maxLine)
 		}
 		clean = append(clean, '\n')
 	}
@@ -118,22 +141,27 @@ func (t table) scan(visit func(row) bool) error {
 	reader.Comma = t.separator
 	reader.FieldsPerRecord = -1
 	reader.TrimLeadingSpace = t.separator != '\t'
-	for {
+	for range t.maxRows + 1 {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return invalidf("bad CSV: %w", err)
 		}
+		line, _ := reader.FieldPos(0)
+		if len(cells) > maxColumns {
+			return tooLargef("line %d has more than %d columns", line, maxColumns)
+		}
 		empty := true
 		for i := range cells {
 			cells[i] = trim(cells[i])
 			empty = empty && cells[i] == ""
 		}
-		if line, _ := reader.FieldPos(0); !empty && !visit(row{line, cells}) {
+		if !empty && !visit(row{line, cells}) {
 			return nil
 		}
 	}
+	return tooLargef("more than %d rows", t.maxRows)
 }
 
 // scanData is scan without the rows above the data.

@@ -57,7 +57,7 @@ func (t table) survey() (survey, error) {
 
 // decodeTable decodes CSV and the like, or returns errNoTable.
 func (d Decoder) decodeTable(text []byte) (list, error) {
-	t, err := findTable(text)
+	t, err := d.findTable(text)
 	if err != nil {
 		return list{}, err
 	}
@@ -95,7 +95,7 @@ func (d Decoder) decodeTable(text []byte) (list, error) {
 	c := d.newCollector()
 	lengths := header.lengthColumn(s, chosen)
 	err = t.scanData(func(r row) bool {
-		c.addRow(r, chosen, holding, lengths)
+		c.addRow(r, t.separator, chosen, holding, lengths)
 		if len(header.cells) > 0 && len(r.cells) > len(header.cells) && slices.ContainsFunc(r.cells[len(header.cells):], holdsAddresses) {
 			c.refuse(r.line, strings.Join(r.cells, string(t.separator)), errors.New("the row has an address beyond the last column"))
 		}
@@ -109,7 +109,7 @@ func (d Decoder) decodeTable(text []byte) (list, error) {
 
 // addRow takes the chosen cells of r. A row may leave them empty only if it has
 // its address in another column.
-func (c *collector) addRow(r row, chosen, holding []int, lengths int) {
+func (c *collector) addRow(r row, separator rune, chosen, holding []int, lengths int) {
 	found := false
 	for _, i := range chosen {
 		switch cell := r.cell(i); {
@@ -128,7 +128,7 @@ func (c *collector) addRow(r row, chosen, holding []int, lengths int) {
 		found = isHolding && holdsAddresses(r.cells[i])
 	}
 	if !found {
-		c.refuse(r.line, strings.Join(r.cells, " "), fmt.Errorf("the row has no address in column %d", chosen[0]+1))
+		c.refuse(r.line, strings.Join(r.cells, string(separator)), fmt.Errorf("the row has no address in column %d", chosen[0]+1))
 	}
 }
 

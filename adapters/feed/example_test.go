@@ -1,0 +1,57 @@
+package feed_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"time"
+
+	"github.com/cidrwatch/cidrwatch/adapters/feed"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+func ExampleDecoder() {
+	const ranges = `{"syncToken": "1", "prefixes": [
+		{"ip_prefix": "192.0.2.0/25",    "service": "EC2", "region": "eu-west-1"},
+		{"ip_prefix": "192.0.2.128/25",  "service": "EC2", "region": "eu-west-1"},
+		{"ip_prefix": "198.51.100.0/24", "service": "S3",  "region": "eu-west-1"}]}`
+
+	fmt.Println(feed.Decoder{Select: []string{"EC2+eu-west-1"}}.Decode(strings.NewReader(ranges)))
+
+	_, err := feed.Decoder{Select: []string{"EC3"}}.Decode(strings.NewReader(ranges))
+	fmt.Println(err)
+	// Output:
+	// 192.0.2.0/24 <nil>
+	// "EC3" matches nothing in this AWS feed, which has regions: eu-west-1; services: EC2, S3
+}
+
+func ExampleDecoder_spreadsheet() {
+	const sheet = `Offices in 2025;;
+Site;Network;Contact
+Paris;192.0.2.0/24;Ana
+Oslo;198.51.100.8 - 198.51.100.15;Bo
+`
+	fmt.Println(feed.Decoder{}.Decode(strings.NewReader(sheet)))
+	// Output: 192.0.2.0/24,198.51.100.8/29 <nil>
+}
+
+func ExampleWatch() {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"hooks": ["192.0.2.0/24"], "git": ["198.51.100.0/24"]}`)
+	}))
+	defer server.Close()
+
+	hooks, err := feed.Watch(feed.Config{URL: server.URL, Decoder: feed.Decoder{Select: []string{"hooks"}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Outlive the vendor's outages, but for no longer than a day.
+	for set, err := range watcher.All(context.Background(), watcher.MaxStale(hooks, 24*time.Hour)) {
+		fmt.Println(set, err)
+		break
+	}
+	// Output: 192.0.2.0/24 <nil>
+}
