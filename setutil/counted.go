@@ -121,28 +121,31 @@ func (c *counts[H]) remove(a addr[H], hostBits int) bool {
 // settle brings the trees up to date with the references.
 func (c *counts[H]) settle() {
 	var came, went *tree[H]
-	emptied := false
+	changed := false
 	for _, l := range c.layers {
 		if len(l.changed) == 0 {
 			continue
 		}
 		strokes := l.takeChanges(make([]stroke[H], 0, fewStrokes))
-		l.tree = l.tree.paint(strokes)
-		emptied = emptied || l.tree == nil
-		if len(c.layers) == 1 {
-			c.union = l.tree // the usual case, as when all are single addresses
-		} else {
+		l.tree, changed = l.tree.paint(strokes), true
+		if len(c.layers) > 1 {
 			came, went = came.union(treeOfStrokes(strokes, true)), went.union(treeOfStrokes(strokes, false))
 		}
 	}
-	if came != nil || went != nil {
+	if !changed {
+		return
+	}
+	c.layers = slices.DeleteFunc(c.layers, func(l *layer[H]) bool { return l.tree == nil })
+	switch len(c.layers) {
+	case 0:
+		c.union = nil
+	case 1: // the usual case, as when all are single addresses
+		c.union = c.layers[0].tree
+	default:
 		for _, l := range c.layers {
 			went = went.subtract(l.tree)
 		}
 		c.union = c.union.subtract(went).union(came)
-	}
-	if emptied {
-		c.layers = slices.DeleteFunc(c.layers, func(l *layer[H]) bool { return l.tree == nil })
 	}
 }
 

@@ -21,6 +21,11 @@ import (
 // Prices are floats, and only ever rule choices out, with a margin for
 // rounding. Covers are compared by their exact waste.
 
+const (
+	minPrice = 0x1p-32 // every split is worth it, yet the slack can grow from it
+	maxPrice = 0x1p130 // none is, so only those that avoid a forbidden address are made
+)
+
 // cover returns the smallest superset of t in at most k CIDRs that avoids
 // forbidden, if there is one.
 func (t *tree[H]) cover(k int, forbidden *tree[H]) (*tree[H], bool) {
@@ -123,14 +128,14 @@ func (c *coverer[H]) cheapestWaste(i int32) float64 {
 // findPrice sets the price at which the cheapest cover just meets the limit,
 // since that gives the highest floor. It reports whether any cover meets it.
 func (c *coverer[H]) findPrice() bool {
-	few, fewWaste := c.setPrice(0x1p130) // only the splits that are forced
+	few, fewWaste := c.setPrice(maxPrice)
 	if few > c.maxSplits {
 		return false
 	}
 	many, manyWaste := c.forks[c.root].leaves-1, 0.0
 	for {
 		// At this price the two covers cost the same, so a cheaper one lies between them.
-		splits, waste := c.setPrice(max((fewWaste-manyWaste)/float64(many-few), 0))
+		splits, waste := c.setPrice(max((fewWaste-manyWaste)/float64(many-few), minPrice))
 		switch {
 		case splits <= few || splits >= many || splits == c.maxSplits:
 			return true
