@@ -59,6 +59,10 @@ func (o ReadOptions) Read(r io.Reader) (Set, error) {
 	case limit == 0:
 		limit = DefaultMaxBytes
 	}
+	size := 0 // unknown
+	if known, ok := r.(interface{ Len() int }); ok {
+		size = int(min(int64(known.Len()), limit, math.MaxInt32-64))
+	}
 	text, err := readUTF8(&readLimiter{r: r, limit: limit})
 	if err != nil {
 		return Set{}, err
@@ -68,19 +72,22 @@ func (o ReadOptions) Read(r io.Reader) (Set, error) {
 		line:      1,
 		maxCIDRs:  int(min(max(limit/8, 1<<16), math.MaxInt32)),
 	}
-	size := 32 << 10
-	if known, ok := r.(interface{ Len() int }); ok {
-		size = min(size, known.Len()+64) // so that a short text is cheap
+	blockSize := 32 << 10
+	if size > 0 {
+		blockSize = min(blockSize, size+64) // so that a short text is cheap
 	}
 	blocks := bufio.NewScanner(text)
-	blocks.Buffer(make([]byte, size), readMaxLine+len("\r\n"))
+	blocks.Buffer(make([]byte, blockSize), readMaxLine+len("\r\n"))
 	blocks.Split(readWholeLines)
-	for blocks.Scan() {
+	for first := true; blocks.Scan(); first = false {
 		if err := blocks.Err(); err != nil {
 			return Set{}, err // the block may end in half an entry
 		}
 		if err := list.readLines(blocks.Bytes()); err != nil {
 			return Set{}, err
+		}
+		if first {
+			list.reserve(size / len(blocks.Bytes()))
 		}
 	}
 	if err := blocks.Err(); errors.Is(err, bufio.ErrTooLong) {

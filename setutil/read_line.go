@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -42,6 +43,13 @@ func (l *listReader) readLines(text []byte) error {
 		l.line++
 	}
 	return nil
+}
+
+// reserve makes room for that many times the IPv4 entries so far, and a few more.
+func (l *listReader) reserve(times int) {
+	if times > 1 {
+		l.v4 = slices.Grow(l.v4, int(min(int64(len(l.v4))*int64(times+times/16), int64(l.maxCIDRs))))
+	}
 }
 
 func (l *listReader) tooMany() error {

@@ -35,6 +35,7 @@ func TestLimits(t *testing.T) {
 		"delegated line": {delegatedFile + strings.Repeat("x", 1<<20+1), "is longer"},
 		"open quote":     {"a,ip\n\"" + fill("x,::1\n"), "row at line 2"},
 		"columns":        {"a,ip\nx,::1\nx,::1" + strings.Repeat(",", 20_000), "columns"},
+		"first columns":  {"a,ip\nx,::1" + strings.Repeat(",", 20_000), "columns"},
 		"rows":           {"a,ip\n" + fill("x,::1\n"), "rows"},
 		"ranges":         {"[" + strings.Repeat(`"1::1-ffff::fffe",`, 10_000) + `"::"]`, "CIDRs"},
 	} {

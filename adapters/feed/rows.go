@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/juju/errors"
+
+	"github.com/cidrwatch/cidrwatch/setutil"
 )
 
 // errNoTable says that a text is better explained as another format.
@@ -62,8 +64,7 @@ func (d Decoder) findTable(text []byte) (table, error) {
 	var bestScore []int
 	for _, separator := range separators {
 		t := table{text: clean, separator: separator, maxRows: d.maxCIDRs()}
-		// A wrong separator shows as a syntax error, and then finds no row.
-		_ = t.scan(func(r row) bool {
+		err := t.scan(func(r row) bool {
 			if slices.ContainsFunc(r.cells, mentionsAddress) {
 				t.first, t.dataLine = r, r.line
 				return false
@@ -71,6 +72,10 @@ func (d Decoder) findTable(text []byte) (table, error) {
 			t.above = append(t.above, r)
 			return len(t.above) <= maxTitleRows
 		})
+		// Any other error comes of the wrong separator, which then finds no row.
+		if errors.Is(err, setutil.ErrTooLarge) && len(t.above) > 0 {
+			return table{}, err
+		}
 		addresses, fitsHeader := 0, 0
 		for _, cell := range t.first.cells {
 			if holdsAddresses(cell) {
