@@ -1,0 +1,190 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+const (
+	// A member that was declared dead may only be cut off. It is looked for until
+	// it has been lost for lostFor, or maxLost others have been lost since.
+	lostFor = 24 * time.Hour
+	maxLost = 64
+
+	farewellTimeout = 2 * time.Second
+	leaveTimeout    = time.Second
+)
+
+// A lookUpFunc is the LookupNetIP of a resolver.
+type lookUpFunc func(ctx context.Context, network, host string) ([]netip.Addr, error)
+
+type lostPeer struct {
+	addr  netip.AddrPort
+	since time.Time
+	seq   uint64 // of its last announcement, so that no older one is taken
+}
+
+// keepJoined joins the cluster, and from then on looks for absent seeds and lost
+// members. Memberlist does neither, and so would never heal a long partition.
+func (m *Member) keepJoined(probeInterval time.Duration) {
+	opts := watcher.PollOptions{Interval: 5 * probeInterval, Backoff: watcher.Backoff{Min: probeInterval / 10}}
+	rounds := watcher.Poll("join", opts, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, watcher.NotYet(m.joinRound(ctx)) // joinRound reports the trouble
+	})
+	watcher.Follow(m.stage, "", rounds, func(struct{}) error { return nil })
+}
+
+// joinRound tries each address once, and fails if the member has still not
+// joined.
+func (m *Member) joinRound(ctx context.Context) error {
+	addrs, errs := m.resolveSeeds(ctx)
+	delete(addrs, m.addr)
+	founder := len(addrs) == 0 && len(errs) == 0
+
+	m.mu.Lock()
+	m.pruneLost()
+	for _, lost := range m.lost {
+		addrs[lost.addr] = true
+	}
+	if m.view.ready {
+		for _, p := range m.peers {
+			delete(addrs, addrOf(&p.node))
+		}
+	}
+	m.mu.Unlock()
+
+	sorted := slices.SortedFunc(maps.Keys(addrs), netip.AddrPort.Compare)
+	results := make([]error, len(sorted))
+	var tries sync.WaitGroup
+	for i, addr := range sorted {
+		tries.Go(func() {
+			if _, err := m.list.Join([]string{addr.String()}); err != nil {
+				results[i] = firstCause(err)
+			}
+		})
+	}
+	tries.Wait()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopped() != nil {
+		return nil
+	}
+	cause := errors.Join(append(errs, results...)...)
+	// If every seed answered and there is no peer, all are this member by other
+	// addresses.
+	founder = founder || (cause == nil && len(m.peers) == 0)
+	// Members that start together meet none that has joined. They found a
+	// cluster, but only now that every seed has had its chance to know better.
+	if founder || m.met {
+		m.becomeJoined()
+	}
+	if !m.view.ready {
+		if cause == nil {
+			cause = errors.New("no seed has sent its state")
+		}
+		m.joinErr = fmt.Errorf("not joined: %w", cause)
+	}
+	m.checkStale(false)
+	return m.joinErr
+}
+
+// firstCause takes the one error out of the list that Join wraps it in.
+func firstCause(err error) error {
+	if cause := errors.Unwrap(err); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// resolveSeeds stands in for memberlist's own look-up, which cannot be cancelled.
+func (m *Member) resolveSeeds(ctx context.Context) (addrs map[netip.AddrPort]bool, errs []error) {
+	addrs = map[netip.AddrPort]bool{}
+	for _, s := range m.seeds {
+		found, err := m.lookUp(ctx, "ip", s.host)
+		if err != nil {
+			errs = append(errs, err)
+		}
+		for _, addr := range found {
+			addrs[netip.AddrPortFrom(addr.Unmap(), s.port)] = true
+		}
+	}
+	return addrs, errs
+}
+
+func (m *Member) becomeJoined() {
+	if m.view.ready {
+		return
+	}
+	m.joinErr = nil
+	m.view.open()
+	m.stage.Emit(struct{}{})
+	close(m.joined)
+	m.wakeAll()
+}
+
+// pruneLost forgets the lost members that are back, replaced or long gone.
+func (m *Member) pruneLost() {
+	oldestFirst := slices.SortedFunc(maps.Keys(m.lost), func(a, b nodeID) int { return m.lost[a].since.Compare(m.lost[b].since) })
+	for _, id := range oldestFirst {
+		lost := m.lost[id]
+		forget := len(m.lost) > maxLost || time.Since(lost.since) > lostFor || id.member() == m.id.member()
+		for _, p := range m.peers {
+			forget = forget || p.id.member() == id.member() || addrOf(&p.node) == lost.addr
+		}
+		if forget {
+			delete(m.lost, id)
+		}
+	}
+}
+
+// checkStale reports whether the view is out of date: the member cannot join, or
+// has lost all the others. A peer's return ends that only with a message that
+// brought the state up to date, which caughtUp tells.
+func (m *Member) checkStale(caughtUp bool) {
+	err := m.joinErr
+	switch {
+	case err != nil:
+	case len(m.peers) == 0 && len(m.lost) > 0:
+		err = fmt.Errorf("cut off: all %d other members are unreachable", len(m.lost))
+	case m.view.stale == nil, len(m.peers) > 0 && !caughtUp && m.cutOff:
+		return
+	}
+	m.cutOff = err != nil && m.joinErr == nil
+	m.view.setStale(err)
+	m.stage.SetTrouble("", err)
+}
+
+// leave hands each peer the writes that it may lack, and shuts memberlist down.
+// HangUp ends every outgoing stream.
+func (m *Member) leave(hangUp context.CancelFunc) error {
+	close(m.dying)
+	timer := time.AfterFunc(farewellTimeout, hangUp)
+	defer timer.Stop()
+
+	var farewells sync.WaitGroup
+	m.mu.Lock()
+	for _, p := range m.peers {
+		base := m.state.seen
+		if p.has[m.run] < m.state.seen[m.run] {
+			base = p.has // it will have no chance to ask
+		}
+		msg := m.compose(base)
+		msg.flags |= flagLeaving
+		farewells.Go(func() { _ = m.deliver(p, msg) }) // who misses it hears from the others
+	}
+	m.mu.Unlock()
+	farewells.Wait()
+	hangUp()
+
+	_ = m.list.Leave(leaveTimeout) // who misses it declares this member dead
+	return m.list.Shutdown()
+}

@@ -1,0 +1,141 @@
+package gossip
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cidrwatch/cidrwatch/egress"
+)
+
+// view is what a member's watchers see. The member's lock guards it.
+type view struct {
+	shared    *state
+	counted   map[string]notice            // the announcement in force, by member
+	announced map[string]map[string]string // by key, then by member
+
+	keys     table[string]
+	units    table[egress.Unit]
+	machines table[egress.Machine]
+
+	ready    bool
+	stale    error
+	since    time.Time
+	watchers map[*subscriber]struct{}
+}
+
+// A subscriber is a watcher of one of the tables.
+type subscriber struct {
+	greet      func() // emits every row, and subscribes to the changes
+	setTrouble func(subject string, err error, since time.Time)
+}
+
+func newView(shared *state) *view {
+	return &view{
+		shared:    shared,
+		counted:   map[string]notice{},
+		announced: map[string]map[string]string{},
+		watchers:  map[*subscriber]struct{}{},
+	}
+}
+
+// update shows a change as one event of each table. Touched holds the shared keys
+// that may differ. Notices holds all those in force, or is nil for no change.
+func (v *view) update(touched []string, notices map[string]notice) {
+	if notices != nil {
+		touched = append(touched, v.count(notices)...)
+	}
+	for _, key := range touched {
+		if value, ok := v.value(key); !ok {
+			v.keys.remove(key)
+		} else if old, had := v.keys.rows[key]; !had || old != value {
+			v.keys.put(key, value)
+		}
+	}
+	v.machines.flush()
+	v.units.flush()
+	v.keys.flush()
+}
+
+// count puts notices in force, and returns the keys that may differ for it.
+func (v *view) count(notices map[string]notice) (touched []string) {
+	for member, old := range v.counted {
+		now, stays := notices[member]
+		if now.node == old.node && now.seq == old.seq {
+			continue
+		}
+		if !stays {
+			v.machines.remove(member)
+		}
+		for name := range old.body.Units {
+			if _, ok := now.body.Units[name]; !ok {
+				v.units.remove(member + "/" + name)
+			}
+		}
+		for key := range old.body.Keys {
+			touched = append(touched, key)
+			if delete(v.announced[key], member); len(v.announced[key]) == 0 {
+				delete(v.announced, key)
+			}
+		}
+	}
+	for member, now := range notices {
+		old, had := v.counted[member]
+		if now.node == old.node && now.seq == old.seq {
+			continue
+		}
+		if !had || !slices.Equal(old.body.Addresses, now.body.Addresses) {
+			v.machines.put(member, egress.Machine{Addresses: now.body.Addresses})
+		}
+		for name, addrs := range now.body.Units {
+			if before, ok := old.body.Units[name]; !ok || !slices.Equal(before, addrs) {
+				v.units.put(member+"/"+name, egress.Unit{Machine: member, Addresses: addrs})
+			}
+		}
+		for key, value := range now.body.Keys {
+			touched = append(touched, key)
+			if v.announced[key] == nil {
+				v.announced[key] = map[string]string{}
+			}
+			v.announced[key][member] = value
+		}
+	}
+	v.counted = notices
+	return touched
+}
+
+func (v *view) value(key string) (string, bool) {
+	shared, ok := v.shared.get(key)
+	byMember := v.announced[key]
+	if len(byMember) == 0 {
+		return shared, ok
+	}
+	var values []string
+	if ok {
+		values = append(values, shared)
+	}
+	for _, member := range slices.Sorted(maps.Keys(byMember)) {
+		values = append(values, byMember[member])
+	}
+	return strings.Join(values, "\n"), true
+}
+
+// open gives the watchers their first events.
+func (v *view) open() {
+	v.ready = true
+	for w := range v.watchers {
+		w.greet()
+	}
+}
+
+// setStale tells the watchers why the view is out of date, or that it is not.
+func (v *view) setStale(err error) {
+	if v.stale == nil {
+		v.since = time.Now()
+	}
+	v.stale = err
+	for w := range v.watchers {
+		w.setTrouble("", err, v.since)
+	}
+}
