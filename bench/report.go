@@ -1,0 +1,156 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// report collects what the rows have measured.
+type report struct {
+	goals []goal
+	grids []grid
+}
+
+// goal is one line of the first table.
+type goal struct {
+	what, goal, measured string
+	met                  bool
+}
+
+// grid is the results of one kind of race, on many inputs.
+type grid struct {
+	title   string
+	inputs  []input
+	results []result
+}
+
+// faster adds the goal of being so many times faster than a peer.
+func (rep *report) faster(what string, r result, peer string, factor float64) {
+	rep.goals = append(rep.goals, goal{
+		what:     what,
+		goal:     fmt.Sprintf("%s× as fast as %s", number(factor), peer),
+		measured: fmt.Sprintf("**%s×** (%s against %s)", number(r.lead(peer)), duration(r.of(ours)), duration(r.of(peer))),
+		met:      r.lead(peer) >= factor,
+	})
+}
+
+// within adds the goal that one contender takes at most so many times as long as another.
+func (rep *report) within(what string, r result, name, other string, factor float64) {
+	ratio := r.of(name) / r.of(other)
+	rep.goals = append(rep.goals, goal{
+		what:     what,
+		goal:     fmt.Sprintf("at most %s× the time of %s", number(factor), other),
+		measured: fmt.Sprintf("**%s×** (%s against %s)", number(ratio), duration(r.of(name)), duration(r.of(other))),
+		met:      ratio <= factor,
+	})
+}
+
+// noAllocation adds the goal that the work of the last one allocates nothing.
+func (rep *report) noAllocation(allocations float64) {
+	rep.goals = append(rep.goals, goal{"the same", "no allocation", number(allocations) + " allocations", allocations == 0})
+}
+
+// markdown returns the tables. Without judge, it does not say which goals are met.
+func (rep *report) markdown(judge bool) string {
+	var out strings.Builder
+	line := func(cells ...string) { fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | ")) }
+	table := func(title string, heads ...string) {
+		fmt.Fprintf(&out, "\n### %s\n\n", title)
+		line(heads...)
+		fmt.Fprintf(&out, "|%s\n", strings.Repeat("---|", len(heads)))
+	}
+
+	if len(rep.goals) > 0 {
+		table("Goals", "work", "goal", "measured", "met")
+	}
+	for _, g := range rep.goals {
+		switch {
+		case !judge:
+			line(g.what, g.goal, g.measured, "-")
+		case g.met:
+			line(g.what, g.goal, g.measured, "yes")
+		default:
+			line(g.what, g.goal, g.measured, "**no**")
+		}
+	}
+
+	var losses [][]string
+	for _, g := range rep.grids {
+		heads := []string{"input"}
+		for _, t := range g.results[0] {
+			heads = append(heads, t.name)
+		}
+		table(g.title, heads...)
+		for i, r := range g.results {
+			line(append([]string{g.inputs[i].String()}, r.cells()...)...)
+		}
+		losses = append(losses, g.losses()...)
+	}
+	if len(losses) > 0 {
+		table("Where a peer wins", "work", "peer", "inputs", "its greatest lead")
+	}
+	for _, cells := range losses {
+		line(cells...)
+	}
+	return out.String()
+}
+
+func isPeer(name string) bool { return name != ours && name != countedAlone }
+
+// cells gives each time, and a peer's also as a multiple of ours.
+func (r result) cells() []string {
+	var cells []string
+	for _, t := range r {
+		cell := duration(t.seconds)
+		if isPeer(t.name) {
+			cell += fmt.Sprintf(" (%s×)", number(r.lead(t.name)))
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
+// losses returns a line for each peer that is the faster on any input.
+func (g grid) losses() [][]string {
+	var lines [][]string
+	for _, t := range g.results[0] {
+		wins, worst := 0, 0
+		for i, r := range g.results {
+			if isPeer(t.name) && r.lead(t.name) < 1 {
+				wins++
+			}
+			if r.lead(t.name) < g.results[worst].lead(t.name) {
+				worst = i
+			}
+		}
+		if wins > 0 {
+			lead := fmt.Sprintf("%s× at %v", number(1/g.results[worst].lead(t.name)), g.inputs[worst])
+			lines = append(lines, []string{g.title, t.name, fmt.Sprintf("%d of %d", wins, len(g.results)), lead})
+		}
+	}
+	return lines
+}
+
+// number writes x with three significant digits or as a whole number, in groups of three.
+func number(x float64) string {
+	if x < 100 {
+		return strconv.FormatFloat(x, 'g', 3, 64)
+	}
+	digits := strconv.FormatFloat(math.Round(x), 'f', 0, 64)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func duration(seconds float64) string {
+	for _, unit := range []string{"s", "ms", "µs"} {
+		if seconds >= 0.9995 {
+			return number(seconds) + " " + unit
+		}
+		seconds *= 1000
+	}
+	return number(seconds) + " ns"
+}
