@@ -1,2 +1,45 @@
 // Package file watches files, and keeps files equal to a watcher.
+//
+// # Watching
+//
+// [WatchList] follows a plain list of addresses, and [Watch] any other format.
+// Both survive a rename over the file, a delete and create, and a swap of
+// symbolic links such as a Kubernetes ConfigMap makes. They use the system's
+// notifications, and read the file every ten seconds besides.
+//
+// A file that is missing or bad at the start is an error. Later it is trouble,
+// and the last good value stays: wrap the watcher in [watcher.MaxStale] to limit
+// that. If the system refuses notifications, that is trouble with the subject
+// "notifications", and the periodic read carries on.
+//
+// A save in place passes through zero bytes, so a blank file is a bad edit. To
+// empty a list, leave a comment in it. Content is believed once it has stayed the
+// same for 100 ms, but a writer that stalls for longer can leave a part that is
+// just as valid: fewer lines, or 192.0.2.1 for 192.0.2.10. Only a rename rules out
+// a partial read: write the new content under another name in the same folder, and
+// rename that.
+//
+// # Writing
+//
+// A [Target], driven by [watcher.Sync], takes each value through four steps:
+//
+//	render   and compare with the disk; equal content is not written
+//	check    the new content, in a temporary file; if that fails, the old file stays
+//	replace  atomically and durably, keeping the mode and, if permitted, the owner
+//	reload   until that succeeds, although the file is by then equal
+//
+// A full disk or an unwritable folder leaves the old file whole. Like any failed
+// step it is trouble, and Sync tries again. An edit by hand is undone at the next
+// resync. Stopping leaves the file, and [Target.Remove] deletes it.
+//
+// [RenderList] and [RenderJSON] write a set, and packages nginx and traefik write
+// allow-lists. Whether an empty list denies is up to the program that reads it:
+// find out, since many take it to allow everyone.
+//
+// Replacing makes a new file, which has none of the old one's hard links, access
+// control lists or extended attributes. A bind mount of the file itself does not
+// follow it, so mount the folder, or see [TargetConfig.InPlace]. A process that is
+// killed in the middle of a write can leave a hidden file ending in .tmp.
+//
+// The package builds for macOS and Windows, and is tested on Linux.
 package file

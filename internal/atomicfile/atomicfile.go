@@ -36,7 +36,7 @@ type Draft struct {
 func Prepare(path string, data []byte, mode fs.FileMode) (*Draft, error) {
 	destination, err := Resolve(path)
 	if err != nil {
-		return nil, err
+		return nil, failed("find the folder of", path, err)
 	}
 	old, err := os.Stat(destination)
 	if err == nil && !old.Mode().IsRegular() {

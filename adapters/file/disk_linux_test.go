@@ -1,0 +1,89 @@
+package file_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cidrwatch/cidrwatch/internal/disktest"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+func TestDiskFaultLeavesTheOldFileAndHeals(t *testing.T) {
+	disktest.Run(t, func(disk string) {
+		bothWays(t, func(t *testing.T, cfg textConfig) {
+			for _, fault := range disktest.Faults {
+				t.Run(fault.Cause.Error(), func(t *testing.T) {
+					cfg.Path = filepath.Join(disk, "out.txt")
+					old, fresh := "old\n", strings.Repeat("new\n", 20_000) // more than a page of any size
+					value := watcher.NewValue(old)
+					sync := startSync(t, value.Watch(), textTarget(t, cfg))
+					require.NoError(t, sync.WaitReady(t.Context()))
+
+					end := fault.Begin(t, disk)
+					value.Set(fresh)
+					assert.ErrorContains(t, awaitTrouble(t, sync, fault.Cause).Err, cfg.Path)
+					if !cfg.InPlace { // there, a try in progress shows at the end of the file
+						assert.Equal(t, old, load(t, cfg.Path))
+					}
+
+					end()
+					awaitRecovery(t, sync)
+					assert.Equal(t, fresh, load(t, cfg.Path))
+					assertNoDraft(t, cfg.Path)
+				})
+			}
+		})
+	})
+}
+
+func TestFullDiskLeavesAFileInPlaceWhole(t *testing.T) {
+	disktest.Run(t, func(disk string) {
+		path := filepath.Join(disk, "hosts")
+		target := textTarget(t, textConfig{Path: path, InPlace: true})
+		require.NoError(t, target.Apply(t.Context(), "old\n"))
+		disktest.Full.Begin(t, disk)
+		assert.ErrorIs(t, target.Apply(t.Context(), strings.Repeat("new\n", 20_000)), syscall.ENOSPC)
+		assert.Equal(t, "old\n", load(t, path))
+	})
+}
+
+func TestMountedFile(t *testing.T) {
+	disktest.Run(t, func(disk string) {
+		outside, inside := filepath.Join(disk, "outside"), filepath.Join(disk, "inside")
+		save(t, outside, "old")
+		save(t, inside, "")
+		require.NoError(t, syscall.Mount(outside, inside, "", syscall.MS_BIND, ""))
+
+		err := textTarget(t, textConfig{Path: inside}).Apply(t.Context(), "new")
+		assert.ErrorIs(t, err, syscall.EBUSY)
+		assert.ErrorContains(t, err, "write it in place")
+		assert.Equal(t, "old", load(t, inside))
+		assertNoDraft(t, inside)
+
+		require.NoError(t, textTarget(t, textConfig{Path: inside, InPlace: true}).Apply(t.Context(), "new"))
+		assert.Equal(t, "new", load(t, outside))
+	})
+}
+
+func TestUnreadableFileIsTrouble(t *testing.T) {
+	disktest.Run(t, func(disk string) {
+		path := filepath.Join(disk, "list.txt")
+		save(t, path, "192.0.2.1")
+		require.NoError(t, os.Chown(path, disktest.Nobody, -1))
+		disktest.Forbidden.Begin(t, disk)
+		w := watch(t, listConfig(path))
+		expect(t, w, "192.0.2.1/32")
+
+		require.NoError(t, os.Chmod(path, 0o200))
+		require.NoError(t, os.WriteFile(path, []byte("192.0.2.2"), 0))
+		awaitTrouble(t, w, syscall.EACCES)
+		require.NoError(t, os.Chmod(path, 0o600))
+		expect(t, w, "192.0.2.2/32")
+	})
+}

@@ -1,0 +1,92 @@
+// Package disktest gives a test a small disk of its own, and real ways in which
+// writing to it fails.
+package disktest
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
+)
+
+// diskVariable tells the inner process where to mount the disk.
+const diskVariable = "CIDRWATCH_TEST_DISK"
+
+// Run calls test with the path of an empty 256 KiB disk. It runs t, which must be
+// a top-level test, again in a process with a mount namespace of its own, so the
+// test may mount what it likes.
+func Run(t *testing.T, test func(disk string)) {
+	t.Helper()
+	if disk := os.Getenv(diskVariable); disk != "" {
+		require.NoError(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=256k,mode=755"))
+		test(disk)
+		return
+	}
+
+	testenv.Root(t, "mount a small disk")
+	disk := t.TempDir()
+	require.NoError(t, os.Chmod(filepath.Dir(disk), 0o755)) // for Forbidden
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd := exec.Command(self, "-test.v", "-test.timeout=5m", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$")
+	cmd.Env = append(os.Environ(), diskVariable+"="+disk)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS} // which makes every mount private
+	output, err := cmd.CombinedOutput()
+	if errors.Is(err, os.ErrPermission) {
+		testenv.Missing(t, "run with CAP_SYS_ADMIN, to make a mount namespace: %v", err)
+	}
+	require.NoError(t, err, "%s", output)
+	if regexp.MustCompile(`(?m)^--- SKIP`).Match(output) {
+		t.Skipf("%s", output)
+	}
+	require.Contains(t, string(output), "--- PASS: "+t.Name())
+}
+
+// Fault is a way in which a disk from [Run] stops taking new files.
+type Fault struct {
+	// Cause is the error that the system then gives.
+	Cause syscall.Errno
+
+	// Begin brings the fault about, and returns the function that ends it.
+	Begin func(t *testing.T, disk string) (end func())
+}
+
+// Nobody is the user that the whole process is while [Forbidden] lasts.
+const Nobody = 65534
+
+// The faults.
+var (
+	Full      = Fault{syscall.ENOSPC, fill}
+	ReadOnly  = Fault{syscall.EROFS, protect}
+	Forbidden = Fault{syscall.EACCES, demote}
+
+	Faults = []Fault{Full, ReadOnly, Forbidden}
+)
+
+func fill(t *testing.T, disk string) func() {
+	ballast := filepath.Join(disk, "ballast")
+	require.ErrorIs(t, os.WriteFile(ballast, make([]byte, 1<<20), 0o644), syscall.ENOSPC)
+	return func() { require.NoError(t, os.Remove(ballast)) }
+}
+
+func protect(t *testing.T, disk string) func() {
+	require.NoError(t, syscall.Mount("", disk, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY, ""))
+	return func() { require.NoError(t, syscall.Mount("", disk, "", syscall.MS_REMOUNT|syscall.MS_BIND, "")) }
+}
+
+func demote(t *testing.T, disk string) func() {
+	end := func() { require.NoError(t, syscall.Seteuid(0)) }
+	require.NoError(t, syscall.Seteuid(Nobody))
+	t.Cleanup(end)
+	if _, err := os.Stat(disk); err != nil {
+		testenv.Missing(t, "set TMPDIR to a folder that everyone may enter: %v", err)
+	}
+	return end
+}
