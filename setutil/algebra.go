@@ -23,8 +23,8 @@ func (s Set) Overlaps(t Set) bool { return s.v4.overlaps(t.v4) || s.v6.overlaps(
 // ContainsSet reports whether every address in t is in s.
 func (s Set) ContainsSet(t Set) bool { return s.v4.covers(t.v4) && s.v6.covers(t.v6) }
 
-// Each operation below walks the smaller tree, and only looks up or paints the
-// larger one.
+// Each operation below walks one tree, and only looks up or paints the other.
+// It walks the smaller, and skips the subtrees that the two share.
 
 func (t *tree[H]) union(u *tree[H]) *tree[H] {
 	if t.len() < u.len() {
@@ -37,7 +37,7 @@ func (t *tree[H]) subtract(u *tree[H]) *tree[H] {
 	switch {
 	case t == u:
 		return nil
-	case t.len() >= u.len():
+	case t.len() >= u.len() && !t.mostlyShares(u):
 		return t.paintWith(u, false)
 	case !t.overlaps(u):
 		return t
@@ -55,6 +55,8 @@ func (t *tree[H]) intersect(u *tree[H]) *tree[H] {
 		return u
 	case u.covers(t):
 		return t
+	case u.mostlyShares(t):
+		return u.subtract(u.subtract(t))
 	}
 	if both, ok := u.filter(t, true, 4*u.len()+2*maxSpans); ok {
 		return both
@@ -77,50 +79,45 @@ func (t *tree[H]) overlaps(u *tree[H]) bool {
 	return false
 }
 
-// covers reports whether all of u is in t. It leaps through both trees, since
-// one span of t can account for any number of u's.
+// covers reports whether all of u is in t.
 func (t *tree[H]) covers(u *tree[H]) bool {
-	if t == u || u == nil {
+	c := cursor[H]{tree: t}
+	return t == u || u == nil || c.covers(u)
+}
+
+// covers tries u as a whole first, since one span can account for any number.
+func (c *cursor[H]) covers(u *tree[H]) bool {
+	if c.holds(span[H]{u.first(), u.last()}) || c.tree.hasNode(u) {
 		return true
 	}
-	outer, inner := cursor[H]{tree: t}, cursor[H]{tree: u}
-	for s, more := inner.seek(addr[H]{}); more; {
-		found, ok := outer.seek(s.first)
-		if !ok || s.first.less(found.first) {
-			return false
-		}
-		if found.last == lastAddr[H]() {
-			break
-		}
-		// The address after found is not in t, so the next span must start beyond it.
-		if s, more = inner.seek(found.last.next()); more && found.reaches(s.first) {
-			return false
-		}
+	if u.isLeaf() {
+		return !slices.ContainsFunc(u.spans, func(s span[H]) bool { return !c.holds(s) })
 	}
-	return true
+	return !slices.ContainsFunc(u.kids[:u.n], func(kid *tree[H]) bool { return !c.covers(kid) })
 }
 
 // filter returns the parts of t that are inside u, or those outside it. It
 // gives up after cutting t into limit pieces, unless limit is negative.
 func (t *tree[H]) filter(u *tree[H], keepInside bool, limit int) (*tree[H], bool) {
 	var b builder[H]
-	c := cursor[H]{tree: u}
-	for s := range t.all {
-		for {
-			if limit--; limit == -1 {
-				return nil, false
-			}
+	c, skip := cursor[H]{tree: u}, u
+	if keepInside {
+		skip = nil
+	}
+	done := t.spansApartFrom(skip, func(s span[H]) bool {
+		for limit--; limit != -1; limit-- {
 			piece, inside := c.cut(s)
 			if inside == keepInside {
 				b.add(piece)
 			}
 			if piece.last == s.last {
-				break
+				return true
 			}
 			s.first = piece.last.next()
 		}
-	}
-	return b.finish(), true
+		return false
+	})
+	return b.finish(), done
 }
 
 // paintWith returns t with all of u put in, or taken out.
@@ -128,29 +125,17 @@ func (t *tree[H]) paintWith(u *tree[H], on bool) *tree[H] {
 	if u == nil || t == u && on {
 		return t
 	}
-	strokes := slices.Grow(make([]stroke[H], 0, fewStrokes), u.len())
-	c := cursor[H]{tree: t}
-	for s := range u.all {
+	strokes := make([]stroke[H], 0, fewStrokes)
+	c, skip := cursor[H]{tree: t}, t
+	if !on {
+		skip = nil
+	}
+	u.spansApartFrom(skip, func(s span[H]) bool {
 		// A stroke that changes nothing would still copy a leaf.
 		if piece, inside := c.cut(s); piece != s || inside != on {
 			strokes = append(strokes, stroke[H]{s, on})
 		}
-	}
+		return true
+	})
 	return t.paint(strokes)
-}
-
-// mapped is ::ffff:0:0/96, where IPv6 writes the IPv4 addresses.
-var mapped = block(addr[ipv6]{lo: 0xffff << 32}, 32)
-
-// dropMapped takes the mapped block out of t if it would be listed as a CIDR
-// of its own, because that CIDR reads back as every IPv4 address.
-func dropMapped(t *tree[ipv6]) *tree[ipv6] {
-	rest := t.seek(mapped.first)
-	if len(rest) == 0 || mapped.last.less(rest[0].first) {
-		return t
-	}
-	if s, parent := rest[0], block(mapped.first, 33); !parent.first.less(s.first) && !s.last.less(parent.last) {
-		return t
-	}
-	return t.paint([]stroke[ipv6]{{span: mapped}})
 }

@@ -56,27 +56,34 @@ func TestResultsShareTheLargeOperand(t *testing.T) {
 	require.Equal(t, large.Len(), large.Subtract(quarter).Len()+large.Intersect(quarter).Len())
 }
 
-// The shared subtrees are spoiled, so a comparison that walked them would panic.
-func TestComparisonsSkipWhatIsShared(t *testing.T) {
+// The inner nodes of what is shared are spoiled, so an operation that walked
+// through them would panic.
+func TestRelatedSetsSkipWhatIsShared(t *testing.T) {
 	prefixes := scattered(rand.New(rand.NewPCG(9, 0)), 50000, 4)
-	base := Of(prefixes[2:]...)
-	a, b := base.Union(Of(prefixes[0])), base.Union(Of(prefixes[1]))
-	twin := base.Union(Of(prefixes[0]))
-	spoil := func(t *tree[ipv4]) {
-		for _, p := range prefixes[:2] {
-			if ip := addr4(p.Addr()); !ip.less(t.first()) && !t.last().less(ip) {
-				return
-			}
-		}
-		t.kids = [maxKids]*tree[ipv4]{t.kids[0]}
-	}
+	base, x, y := Of(prefixes[2:]...), Of(prefixes[0]), Of(prefixes[1])
+	a, b, twin, both := base.Union(x), base.Union(y), base.Union(x), base.Union(x).Union(y)
+	spoiled := 0
 	for _, kid := range base.v4.kids[:base.v4.n] {
-		spoil(kid)
+		if both.v4.hasNode(kid) {
+			for i := 1; i < int(kid.n)-1; i++ {
+				kid.kids[i] = &tree[ipv4]{}
+			}
+			spoiled++
+		}
 	}
+	require.NotZero(t, spoiled)
+
 	added, removed := a.DiffFrom(b)
 	require.Equal(t, [][]netip.Prefix{prefixes[:1], prefixes[1:2]}, [][]netip.Prefix{added, removed})
 	require.True(t, a.Equal(twin))
 	require.False(t, a.Equal(b))
+	require.True(t, a.Union(b).Equal(both))
+	require.True(t, a.Intersect(b).Equal(base))
+	require.True(t, a.Subtract(b).Equal(x))
+	require.True(t, both.Subtract(a).Equal(y))
+	require.True(t, a.Subtract(both).IsEmpty())
+	require.True(t, both.ContainsSet(a) && a.Overlaps(b))
+	require.False(t, a.ContainsSet(b))
 }
 
 func TestAllocations(t *testing.T) {
@@ -89,6 +96,7 @@ func TestAllocations(t *testing.T) {
 	}
 	c.Add(from)
 	large, one, other := c.Snapshot(), Of(from), Of(to)
+	relative := large.Subtract(one).Union(other)
 	twin, last, path := Of(large.Prefixes()...), large, large.v4.level()+1
 	for name, test := range map[string]struct {
 		most int
@@ -104,6 +112,8 @@ func TestAllocations(t *testing.T) {
 		"a small Union":         {1, func() { one.Union(other) }},
 		"Prefixes":              {1, func() { large.Prefixes() }},
 		"WriteTo":               {1, func() { _, _ = large.WriteTo(io.Discard) }},
+		"Union of relatives":    {path + 1, func() { large.Union(relative) }},
+		"Subtract a relative":   {1, func() { large.Subtract(relative) }},
 		"Subtract one":          {path, func() { large.Subtract(one) }},
 		"a change and its diff": {2*path + 1, func() {
 			c.Remove(from)

@@ -27,17 +27,19 @@
 // # Costs
 //
 // Two sets are related when they are snapshots of one Counted, or when one came
-// from the other by a union, subtraction or intersection with a smaller set.
-// Related sets share the memory of what they have in common, and comparisons skip it.
+// from the other by a union, subtraction or intersection with a much smaller
+// set. Related sets share the memory of what they have in common, and every
+// operation on two sets skips it.
 //
-// With n CIDRs in the larger set and m in the smaller:
+// With n CIDRs in the larger set, and m in the smaller or, if the two are
+// related, m that differ:
 //
 //	Len, IsEmpty, AddrCount, IPv4, IPv6    O(1)
 //	Contains                               O(log n), with no allocation
 //	a change to a Counted                  O(log n + the CIDRs that change)
 //	Union, Intersect, Subtract             O(m log n + the CIDRs changed or returned)
 //	Overlaps, ContainsSet                  O(m log n)
-//	DiffFrom, Equal                        O(log n) a change if related, or else O(n)
+//	DiffFrom, Equal                        O(m log n) if related, or else O(n)
 //	Of, Prefixes, All, Ranges, Strings     O(n)
 //
 // The package starts no goroutine. Any number may read a Set at once, also

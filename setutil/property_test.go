@@ -46,6 +46,9 @@ func TestAlgebraMatchesModel(t *testing.T) {
 		a, am := randomSet(r, u)
 		for range 60 {
 			b, bm := randomSet(r, u)
+			if r.IntN(3) == 0 {
+				b, bm = relativeOf(r, u, a, am)
+			}
 			var sets []Set
 			var models []*model
 			for _, op := range ops {
@@ -63,6 +66,22 @@ func TestAlgebraMatchesModel(t *testing.T) {
 			a, am = sets[next], models[next]
 		}
 	})
+}
+
+// relativeOf returns a set that shares most of its nodes with s.
+func relativeOf(r *rand.Rand, u universe, s Set, m *model) (Set, *model) {
+	for range 1 + r.IntN(6) {
+		var change model
+		c, on := randomCells(r, true), r.IntN(2) == 0
+		change.fill(c)
+		m = m.combine(&change, func(was, changed bool) bool { return was && !changed || changed && on })
+		if on {
+			s = s.Union(Of(u.prefix(c.first, c.size)))
+		} else {
+			s = s.Subtract(Of(u.prefix(c.first, c.size)))
+		}
+	}
+	return s, m
 }
 
 func TestCountedMatchesModel(t *testing.T) {

@@ -1,9 +1,6 @@
 package setutil
 
-import (
-	"math/big"
-	"net/netip"
-)
+import "math/big"
 
 // Nodes are small because every change copies one at each level. Only those on
 // a tree's right edge may hold less than the minimum.
@@ -135,88 +132,4 @@ func (t *tree[H]) seek(a addr[H]) []span[H] {
 func (t *tree[H]) contains(a addr[H]) bool {
 	rest := t.seek(a)
 	return len(rest) > 0 && !a.less(rest[0].first)
-}
-
-// leaves yields the spans in order, a leaf at a time.
-func (t *tree[H]) leaves(yield func([]span[H]) bool) { t.walk(yield) }
-
-func (t *tree[H]) walk(yield func([]span[H]) bool) bool {
-	if t == nil {
-		return true
-	}
-	if t.isLeaf() {
-		return yield(t.spans)
-	}
-	for _, kid := range t.kids[:t.n] {
-		if !kid.walk(yield) {
-			return false
-		}
-	}
-	return true
-}
-
-// all yields the spans in order.
-func (t *tree[H]) all(yield func(span[H]) bool) {
-	for spans := range t.leaves {
-		for _, s := range spans {
-			if !yield(s) {
-				return
-			}
-		}
-	}
-}
-
-// cidrs yields the CIDRs in order.
-func (t *tree[H]) cidrs(yield func(span[H]) bool) {
-	for spans := range t.leaves {
-		for _, s := range spans {
-			for cidr := range s.cidrs {
-				if !yield(cidr) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (t *tree[H]) appendPrefixes(dst []netip.Prefix) []netip.Prefix {
-	for spans := range t.leaves {
-		dst = appendPrefixes(dst, spans)
-	}
-	return dst
-}
-
-// cursor looks up ascending addresses in a tree. It goes back to the root only
-// to leave a leaf, so it suits both a few far jumps and a walk over everything.
-type cursor[H half] struct {
-	tree *tree[H]
-	rest []span[H]
-}
-
-// seek returns the first span that ends at or after a.
-func (c *cursor[H]) seek(a addr[H]) (span[H], bool) {
-	for len(c.rest) > 0 && c.rest[0].last.less(a) {
-		c.rest = c.rest[1:]
-	}
-	if len(c.rest) == 0 {
-		if c.rest = c.tree.seek(a); len(c.rest) == 0 {
-			return span[H]{}, false
-		}
-	}
-	return c.rest[0], true
-}
-
-// cut splits s where it enters or leaves the tree. It returns the first piece,
-// and whether that lies inside.
-func (c *cursor[H]) cut(s span[H]) (piece span[H], inside bool) {
-	found, ok := c.seek(s.first)
-	switch {
-	case !ok || s.last.less(found.first):
-		return s, false
-	case s.first.less(found.first):
-		return span[H]{s.first, found.first.prev()}, false
-	case found.last.less(s.last):
-		return span[H]{s.first, found.last}, true
-	}
-	return s, true
 }
