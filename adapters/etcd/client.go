@@ -1,0 +1,62 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/juju/errors"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+func invalid(format string, args ...any) error {
+	return errors.NewNotValid(nil, "etcd: "+fmt.Sprintf(format, args...))
+}
+
+func validateKey(client *clientv3.Client, key string) error {
+	switch {
+	case client == nil:
+		return invalid("Client is nil")
+	case strings.HasPrefix(fmt.Sprintf("%T", client.KV), "*namespace."):
+		// It would list inside the namespace, and watch outside it.
+		return invalid("Client is wrapped in a namespace: use a plain one, and start the key with the namespace")
+	case key == "":
+		return invalid("Key is empty")
+	}
+	return nil
+}
+
+func validatePrefix(client *clientv3.Client, prefix string) error {
+	if !strings.HasSuffix(prefix, "/") {
+		return invalid("Prefix %q must end in a slash, or it would take in its neighbours", prefix)
+	}
+	return validateKey(client, prefix)
+}
+
+// explain turns the error of a call to etcd into one for the retry loop.
+func explain(client *clientv3.Client, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case client.Ctx().Err() != nil:
+		return watcher.Permanent(errors.New("the etcd client is closed"))
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("etcd is out of reach, slow or without a leader: %w", err)
+	}
+	return err
+}
+
+// commit runs ops as one transaction if key was last changed at the given
+// revision, which is zero for a key that is missing. It returns the new revision.
+func commit(ctx context.Context, client *clientv3.Client, key string, revision int64, ops ...clientv3.Op) (int64, error) {
+	response, err := client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", revision)).Then(ops...).Commit()
+	if err != nil {
+		return 0, err
+	}
+	if !response.Succeeded {
+		return 0, errors.New("another writer came in between")
+	}
+	return response.Header.Revision, nil
+}

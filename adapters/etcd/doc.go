@@ -1,0 +1,70 @@
+// Package etcd follows a fleet that is recorded in etcd, and publishes sets there.
+//
+//	WatchPrefix  the keys under a prefix as rows, such as units or machines
+//	WatchList    one key that lists addresses, such as an override
+//	Register     keeps a host's own key for as long as the host lives
+//	NewTarget    publishes a set, never half-written
+//	WatchSet     follows a published set
+//
+// Each takes the host's client, with its endpoints, TLS and credentials. Set the
+// client's DialKeepAliveTime, or a member that hangs goes on being sent its share
+// of the requests. A client that is wrapped by etcd's package namespace is refused.
+//
+// # Failure
+//
+// A watcher's first event follows a complete, linearizable listing. A broken
+// connection, a member with no leader, a missing permission, and silence for the
+// Timeout are each trouble, and the last good value stays: see [watcher.MaxStale].
+// The watcher then lists again and emits the difference, deletions included. It
+// never resumes from a revision, so neither compaction nor a restore from a
+// snapshot can mislead it. Closing the client ends it with an error.
+//
+// The client paces its own reconnection, and after a long outage may wait two
+// minutes. The dial option grpc.WithConnectParams shortens that.
+//
+// A prefix with no keys is an empty table. An empty set is published as such, and
+// its watchers emit it; a set that is missing is not taken for an empty one.
+//
+// A host that is cut off for longer than its TTL loses its key until it is back.
+// An outage of etcd itself costs no key, since a new leader renews every lease.
+//
+// # What is stored
+//
+// This is version 1 of the format. Every later release will read it. A record
+// with no version has version 1, and one with a version or a field that is not
+// known is reported and never guessed at.
+//
+// A unit or a machine is one JSON object: see [DecodeUnit] and [DecodeMachine]. A
+// published set is these keys:
+//
+//	PREFIX/head        {"version":1,"parts":["NAME", ...]}
+//	PREFIX/parts/NAME  one or more CIDRs, each followed by a line feed
+//	PREFIX/turn        empty
+//
+// NAME is the SHA-256 of the part's value, in lower-case hex. The set is the union
+// of the parts that the head names, and other parts mean nothing. To read it from
+// another language, get the whole prefix in one request.
+//
+// A writer stores the new parts, then the head, and then deletes the parts that
+// are no longer named. That is one transaction for a small change and several for
+// a large one, and at every revision the head names a whole set. Each transaction
+// puts turn, on the condition that turn is as the writer last saw it. So two
+// writers cannot damage a set, though they undo each other's if they disagree.
+//
+// # Limits
+//
+// A part holds about 1,000 CIDRs, and a change of one CIDR writes the head and a
+// part or two. Finding those takes time in proportion to the set. The head must
+// fit one request, which by default is room for some 20 million CIDRs; the tests
+// go to 300,000. The target needs etcd's default limits on a request, or higher.
+//
+// Every change adds to etcd's history, so turn on its automatic compaction. An
+// etcd that is out of space refuses every write, revocations too, and the last set
+// stays published.
+//
+// A listing is one response, held in memory. Separate watchers are not ordered
+// among themselves, even for the keys of one transaction.
+//
+// The tests run the etcd on PATH, alone and as a cluster of three. They do not
+// cover TLS or etcd's gRPC proxy.
+package etcd

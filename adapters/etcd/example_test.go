@@ -1,0 +1,73 @@
+package etcd_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/netip"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/cidrwatch/cidrwatch/adapters/etcd"
+	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// The host provides these.
+var (
+	ctx    context.Context
+	client *clientv3.Client
+)
+
+// One process joins the fleet into a set, and publishes that for others.
+func Example() {
+	target, err := etcd.NewTarget(etcd.TargetConfig{Client: client, Prefix: "/web/egress/"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	allowed, err := egress.New(egress.Config{
+		Units:     etcd.WatchPrefix(etcd.PrefixConfig[egress.Unit]{Client: client, Prefix: "/web/units/", Decode: etcd.DecodeUnit}),
+		Machines:  etcd.WatchPrefix(etcd.PrefixConfig[egress.Machine]{Client: client, Prefix: "/machines/", Decode: etcd.DecodeMachine}),
+		Overrides: []watcher.Watcher[setutil.Set]{etcd.WatchList(etcd.ListConfig{Client: client, Key: "/web/nat"})},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := watcher.Run(ctx, watcher.Sync(allowed, target, watcher.SyncOptions{})); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func ExampleRegister() {
+	registration, err := etcd.Register(etcd.RegisterConfig[egress.Unit]{
+		Client: client,
+		Key:    "/web/units/web-0",
+		Value:  watcher.Const(egress.Unit{Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}),
+		Encode: etcd.EncodeUnit,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := watcher.Run(ctx, registration); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func ExampleWatchSet() {
+	for set, err := range watcher.All(ctx, etcd.WatchSet(etcd.SetConfig{Client: client, Prefix: "/web/egress/"})) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(set)
+	}
+}
+
+func ExampleDecodeUnit() {
+	fmt.Println(etcd.DecodeUnit([]byte(`{"machine": "m0", "addresses": ["192.0.2.1"]}`)))
+	_, err := etcd.DecodeUnit([]byte(`{"host": "m0"}`))
+	fmt.Println(err)
+	// Output:
+	// {m0 [192.0.2.1]} <nil>
+	// not a unit: json: unknown field "host"
+}

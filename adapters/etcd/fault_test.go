@@ -1,0 +1,222 @@
+//go:build linux
+
+package etcd_test
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/cidrwatch/cidrwatch/adapters/etcd"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
+)
+
+// watchAB stores a and b, and returns a watcher that has emitted them.
+func watchAB(t *testing.T, s *server, cfg etcd.PrefixConfig[int]) watcher.Watcher[delta] {
+	s.write(clientv3.OpPut("/n/a", "1"), clientv3.OpPut("/n/b", "2"))
+	w := running(t, etcd.WatchPrefix(cfg))
+	requireNext(t, w, rows{"a": 1, "b": 2})
+	return w
+}
+
+func requireStale(t *testing.T, w watcher.Watcher[delta], text string) {
+	t.Helper()
+	awaitTrouble(t, w, "", text)
+	watchertest.Quiet(t, w, moment)
+}
+
+func TestCompactionWhileCutOff(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	l := s.link()
+	w := watchAB(t, s, numbers(l.Client))
+
+	// Here the deletion is the very revision that is compacted, so a watch that
+	// resumed would get no error.
+	l.cut()
+	s.del("/n/a")
+	s.compact()
+	requireStale(t, w, "")
+	l.mend()
+	requireNext(t, w, nil, "a")
+	awaitHealth(t, w)
+
+	l.cut()
+	s.put("/n/c", "3")
+	s.del("/n/b")
+	s.put("/n/d", "4")
+	s.compact()
+	requireStale(t, w, "")
+	l.mend()
+	requireNext(t, w, rows{"c": 3, "d": 4}, "b")
+	awaitHealth(t, w)
+}
+
+func TestRestart(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	w := watchAB(t, s, numbers(s.Client))
+	s.kill()
+	requireStale(t, w, "")
+	late := running(t, etcd.WatchPrefix(numbers(s.Client)))
+	requireStale(t, late, "")
+
+	s.start()
+	awaitHealth(t, w)
+	watchertest.Quiet(t, w, moment)
+	requireNext(t, late, rows{"a": 1, "b": 2})
+	s.del("/n/a")
+	requireNext(t, w, nil, "a")
+}
+
+func TestRestoreToAnEarlierRevision(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	for range 10 {
+		s.put("/other", "")
+	}
+	l := s.link()
+	w := watchAB(t, s, numbers(l.Client))
+	l.cut()
+	s.kill()
+	require.NoError(t, os.RemoveAll(filepath.Join(s.dir, "data")))
+	s.start()
+	s.awaitLeader()
+	s.put("/n/b", "2")
+	l.mend()
+	requireNext(t, w, nil, "a")
+	s.put("/n/c", "3")
+	requireNext(t, w, rows{"c": 3})
+}
+
+func TestLostLeader(t *testing.T) {
+	t.Parallel()
+	cluster := newCluster(t, 3)
+	leader := slices.IndexFunc(cluster, func(s *server) bool {
+		status, err := s.Status(t.Context(), s.address)
+		require.NoError(t, err)
+		return status.Leader == status.Header.MemberId
+	})
+	require.NotEqual(t, -1, leader)
+	first, second, last := cluster[leader], cluster[(leader+1)%3], cluster[(leader+2)%3]
+	all := connect(t, clientv3.Config{Endpoints: []string{first.address, second.address, last.address}})
+	watchers := []watcher.Watcher[delta]{watchAB(t, last, numbers(all)), watchAB(t, last, numbers(last.Client))}
+	target := newTarget(t, all)
+	published := watcher.NewValue(scattered("10.0.0.0", 1))
+	syncer := running(t, watcher.Sync(published.Watch(), target, watcher.SyncOptions{Timeout: 2 * time.Second, Backoff: brisk}))
+	sets := watchSet(t, all)
+	require.Equal(t, 1, watchertest.Next(t, sets).Len())
+
+	first.kill()
+	last.awaitLeader()
+	last.del("/n/a")
+	for _, w := range watchers {
+		requireNext(t, w, nil, "a")
+		awaitHealth(t, w)
+	}
+
+	// The last member still answers, and cannot know that it is up to date.
+	second.kill()
+	published.Set(scattered("10.0.0.0", 2))
+	requireStale(t, watchers[0], "")
+	requireStale(t, watchers[1], "no leader")
+	awaitTrouble(t, syncer, "", "")
+
+	first.start()
+	last.awaitLeader()
+	last.put("/n/c", "3")
+	for _, w := range watchers {
+		requireNext(t, w, rows{"c": 3})
+		awaitHealth(t, w)
+	}
+	require.Equal(t, 2, watchertest.Next(t, sets).Len())
+}
+
+func TestSilentServer(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	cfg := numbers(s.Client)
+	cfg.Timeout = time.Second
+	w := watchAB(t, s, cfg)
+	require.NoError(t, s.cmd.Process.Signal(syscall.SIGSTOP))
+	requireStale(t, w, "out of reach")
+	require.NoError(t, s.cmd.Process.Signal(syscall.SIGCONT))
+	s.del("/n/a")
+	requireNext(t, w, nil, "a")
+	awaitHealth(t, w)
+}
+
+func TestIdleWatchStaysUpAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	cfg := numbers(s.Client)
+	cfg.Timeout, cfg.Backoff = 4*time.Second, watcher.Backoff{Min: time.Hour}
+	w := watchAB(t, s, cfg)
+	watchertest.Quiet(t, w, 7*time.Second)
+	require.Eventually(t, func() bool {
+		response, err := http.Get("http://" + s.address + "/metrics")
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close() //nolint:errcheck // it is only read
+		metrics, _ := io.ReadAll(response.Body)
+		return strings.Contains(string(metrics), "\netcd_debugging_mvcc_watcher_total 1\n")
+	}, patience, moment)
+	s.del("/n/a")
+	requireNext(t, w, nil, "a")
+}
+
+func TestMaxStale(t *testing.T) {
+	t.Parallel()
+	l := newServer(t).link()
+	w := watcher.MaxStale(etcd.WatchPrefix(numbers(l.Client)), time.Second)
+	requireNext(t, w, nil)
+	l.cut()
+	_ = watchertest.Fails(t, w, watcher.ErrStale)
+}
+
+func TestClosedClientEndsEverything(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	w := etcd.WatchPrefix(numbers(s.Client))
+	requireNext(t, w, nil)
+	require.NoError(t, s.Close())
+	_, err := watcher.Next(t.Context(), w)
+	require.ErrorContains(t, err, "etcd /n/")
+	require.ErrorContains(t, err, "the etcd client is closed")
+	syncer := watcher.Sync(watcher.Const(setutil.Set{}), newTarget(t, s.Client), watcher.SyncOptions{})
+	require.ErrorContains(t, syncer.Wait(), "the etcd client is closed")
+}
+
+func TestMissingPermissionIsNotAnEmptyPrefix(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "--bcrypt-cost", "4")
+	s.put("/n/a", "1")
+	must := func(_ any, err error) { require.NoError(t, err) }
+	for _, name := range []string{"root", "reader"} {
+		must(s.RoleAdd(t.Context(), name))
+		must(s.UserAdd(t.Context(), name, "secret"))
+		must(s.UserGrantRole(t.Context(), name, name))
+	}
+	must(s.AuthEnable(t.Context()))
+	as := func(name string) *clientv3.Client {
+		return connect(t, clientv3.Config{Endpoints: []string{s.address}, Username: name, Password: "secret"})
+	}
+
+	w := running(t, etcd.WatchPrefix(numbers(as("reader"))))
+	requireStale(t, w, "permission denied")
+	must(as("root").RoleGrantPermission(t.Context(), "reader", "/n/", "/n0", clientv3.PermissionType(clientv3.PermRead)))
+	requireNext(t, w, rows{"a": 1})
+	awaitHealth(t, w)
+}

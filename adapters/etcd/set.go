@@ -1,0 +1,138 @@
+package etcd
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/juju/errors"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+var errUnpublished = errors.NewNotFound(nil, "no set is published there")
+
+// SetConfig says where a set is published.
+type SetConfig struct {
+	// Client is required. It stays the host's, to close after the watcher.
+	Client *clientv3.Client
+
+	// Prefix is that of the [Target].
+	Prefix string
+
+	// Timeout and Backoff are as in [PrefixConfig].
+	Timeout time.Duration
+	Backoff watcher.Backoff
+}
+
+// WatchSet returns a watcher of the set that a [Target] publishes. Each event is a
+// set that was published whole. Successive ones are related, so
+// [setutil.Set.DiffFrom] between them costs what changed.
+//
+// A set that is missing or damaged is trouble: the last good one stays, and with
+// none yet the watcher is not ready.
+//
+//	etcd  ─parts of a──head──parts of b──head──a part is deleted─
+//	out   ─────────────a─────────────────b─────(trouble)─────────
+func WatchSet(cfg SetConfig) watcher.Watcher[setutil.Set] {
+	return watcher.New("etcd "+cfg.Prefix, func(s *watcher.Stage[setutil.Set]) error {
+		if err := validatePrefix(cfg.Client, cfg.Prefix); err != nil {
+			return err
+		}
+		s.Distinct(setutil.Set.Equal)
+		a := &assembly{prefix: cfg.Prefix}
+		return follow(s, source{cfg.Client, cfg.Prefix, clientv3.GetPrefixRangeEnd(cfg.Prefix), cfg.Timeout, cfg.Backoff}, func(u update) {
+			a.store(u)
+			set, err := a.assemble()
+			if err == nil {
+				s.Emit(set)
+			}
+			s.SetTrouble("", err)
+		})
+	})
+}
+
+// assembly puts a published set together.
+type assembly struct {
+	prefix  string
+	head    []byte                 // nil if there is none
+	texts   map[string][]byte      // of the parts in etcd, by name; nil for one that does not match it
+	inForce map[string]setutil.Set // the parts of the last good set
+	counted setutil.Counted        // holds those
+}
+
+func (a *assembly) store(u update) {
+	if u.listing {
+		a.head, a.texts = nil, make(map[string][]byte)
+	}
+	for _, e := range u.events {
+		key := string(e.Kv.Key[len(a.prefix):])
+		name, isPart := strings.CutPrefix(key, partDir)
+		switch deleted := e.Type == clientv3.EventTypeDelete; {
+		case key == headKey && deleted:
+			a.head = nil
+		case key == headKey:
+			a.head = append([]byte{}, e.Kv.Value...)
+		case isPart && deleted:
+			delete(a.texts, name)
+		case isPart && partName(e.Kv.Value) == name:
+			a.texts[name] = e.Kv.Value
+		case isPart:
+			a.texts[name] = nil
+		}
+	}
+}
+
+// assemble returns the set that the head names, or an error and changes nothing.
+func (a *assembly) assemble() (setutil.Set, error) {
+	if a.head == nil {
+		return setutil.Set{}, errUnpublished
+	}
+	h, err := decodeRecord[head](a.head)
+	if err == nil && h.Parts == nil {
+		err = errors.New("it has no list of parts")
+	}
+	if err != nil {
+		return setutil.Set{}, errors.Annotate(err, headKey)
+	}
+	parts := make(map[string]setutil.Set, len(h.Parts))
+	for _, name := range h.Parts {
+		if parts[name], err = a.part(name); err != nil {
+			return setutil.Set{}, fmt.Errorf("%s%.64s: %w", partDir, name, err)
+		}
+	}
+
+	for name, set := range parts {
+		if _, had := a.inForce[name]; !had {
+			for prefix := range set.All() {
+				a.counted.Add(prefix)
+			}
+		}
+	}
+	for name, set := range a.inForce {
+		if _, stays := parts[name]; !stays {
+			for prefix := range set.All() {
+				a.counted.Remove(prefix)
+			}
+		}
+	}
+	a.inForce = parts
+	return a.counted.Snapshot(), nil
+}
+
+func (a *assembly) part(name string) (setutil.Set, error) {
+	text, stored := a.texts[name]
+	set, parsed := a.inForce[name]
+	switch {
+	case !stored:
+		return setutil.Set{}, errors.New("it is missing")
+	case text == nil:
+		return setutil.Set{}, errors.New("its text does not match its name")
+	case parsed:
+		return set, nil
+	}
+	return setutil.Read(bytes.NewReader(text))
+}

@@ -1,0 +1,88 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/juju/errors"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// source is one key or, with an end, a range of them.
+type source struct {
+	client   *clientv3.Client
+	key, end string
+	timeout  time.Duration
+	backoff  watcher.Backoff
+}
+
+// update is a whole listing, or the events of one or more transactions.
+type update struct {
+	listing bool
+	events  []*mvccpb.Event // a listing's are all puts
+}
+
+// follow makes s hand handle every update of src, in order and unmerged. Each
+// connection starts with a listing, and the time between two is trouble.
+func follow[T any](s *watcher.Stage[T], src source, handle func(update)) error {
+	if src.timeout < 0 {
+		return invalid("Timeout is negative")
+	}
+	src.timeout = cmp.Or(src.timeout, 10*time.Second)
+	connect := func() (watcher.Watcher[struct{}], error) {
+		return watcher.Func("watch", func(ctx context.Context, connection *watcher.Stage[struct{}]) error {
+			return explain(src.client, src.read(ctx, func(u update) {
+				if s.Do(func() error { handle(u); return nil }) && u.listing {
+					connection.Emit(struct{}{}) // which ends the trouble
+				}
+			}))
+		}), nil
+	}
+	watcher.Follow(s, "etcd "+src.key, watcher.Restart(connect, src.backoff), func(struct{}) error { return nil })
+	return nil
+}
+
+// read delivers updates until the connection fails. It watches first and lists
+// second, so that it never asks for history, which may have been compacted.
+func (src source) read(ctx context.Context, deliver func(update)) error {
+	changes, err := src.open(ctx)
+	if err != nil {
+		return err
+	}
+	listing, revision, err := src.list(changes.ctx)
+	if err != nil {
+		return errors.Annotate(err, "listing")
+	}
+	deliver(listing)
+	for {
+		events, err := changes.next()
+		if err != nil {
+			return err
+		}
+		events = slices.DeleteFunc(events, func(e *mvccpb.Event) bool { return e.Kv.ModRevision <= revision })
+		if len(events) > 0 {
+			deliver(update{events: events})
+		}
+	}
+}
+
+// list makes one request. Pages would go to each member in turn, and so never
+// finish while one of them hangs.
+func (src source) list(ctx context.Context) (u update, revision int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, src.timeout)
+	defer cancel()
+	response, err := src.client.Get(ctx, src.key, clientv3.WithRange(src.end))
+	if err != nil {
+		return update{}, 0, err
+	}
+	u = update{listing: true, events: make([]*mvccpb.Event, len(response.Kvs))}
+	for i, kv := range response.Kvs {
+		u.events[i] = &mvccpb.Event{Type: clientv3.EventTypePut, Kv: kv}
+	}
+	return u, response.Header.Revision, nil
+}
