@@ -1,0 +1,79 @@
+package aws
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/juju/errors"
+)
+
+// maxLag is how long a listing that lacks a write is taken to be behind. After
+// that, someone is taken to have undone the write.
+const maxLag = 30 * time.Second
+
+const (
+	errBehind     = errors.ConstError("EC2 does not list the latest changes yet")
+	errUnanswered = errors.ConstError("EC2 may yet list a change that it did not answer")
+)
+
+// journal holds the writes that no listing has shown yet. EC2 is eventually
+// consistent, and a plan made from an old listing would leave a rule that should
+// go, or count on one that has gone.
+type journal map[write]time.Time
+
+// write is a rule that was added or removed.
+type write struct {
+	rule
+	removed bool
+}
+
+func addition(group string, g grant) write {
+	return write{rule: rule{grant: g, group: group, ours: true}}
+}
+
+func removal(r rule) write { return write{rule: r, removed: true} }
+
+// record takes note of a write that is in effect.
+func (p *pass) record(w write) {
+	if w.removed {
+		p.own = slices.DeleteFunc(p.own, func(r rule) bool { return r == w.rule })
+	} else {
+		p.own = append(p.own, w.rule)
+	}
+	p.unseen[w] = time.Now()
+	delete(p.unanswered, w)
+}
+
+// doubt takes note of writes that failed with err, unless that is EC2's refusal.
+// They may be in effect, so Apply cannot succeed until they have been listed or
+// made again, or maxLag has passed.
+func (p *pass) doubt(err error, writes ...write) {
+	if err == nil || codeOf(err) != "" {
+		return
+	}
+	for _, w := range writes {
+		p.unanswered[w] = time.Now()
+	}
+}
+
+// tickOff forgets the writes that a listing shows, and those older than maxLag.
+// It reports whether the listing is up to date.
+func (j journal) tickOff(listed []rule) bool {
+	maps.DeleteFunc(j, func(w write, at time.Time) bool {
+		return w.shownBy(listed) || time.Since(at) >= maxLag
+	})
+	return len(j) == 0
+}
+
+func (j journal) isRemoved(r rule) bool {
+	_, ok := j[removal(r)]
+	return ok
+}
+
+func (w write) shownBy(listed []rule) bool {
+	if w.removed {
+		return !slices.Contains(listed, w.rule)
+	}
+	return slices.ContainsFunc(listed, func(r rule) bool { return r.group == w.group && r.grant == w.grant })
+}
