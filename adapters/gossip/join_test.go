@@ -1,0 +1,309 @@
+package gossip
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/watcher"
+	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
+)
+
+func TestNotReadyUntilJoined(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		n := s.start(1, 0, 1)
+		n.announce("m1", "up")
+		units := n.WatchUnits()
+		watchertest.Quiet(t, units, time.Minute)
+		assert.Nil(t, n.keys())
+		assert.False(t, catacomb.Inspect(n).Ready)
+		assert.Contains(t, troubles(units)[""], "not joined: failed to join 192.0.2.1:7946")
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		err := n.Apply(ctx, batch{Changed: rows{"early": "x"}})
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorContains(t, err, "connection refused")
+
+		seed := s.start(0)
+		seed.put("key", "value")
+		converge(t, rows{"key": "value", "m1": "up"}, seed, n)
+		watchertest.Next(t, units)
+		assert.True(t, catacomb.Inspect(n).Ready)
+		assert.Empty(t, troubles(units))
+		calm(t, n)
+	})
+}
+
+func TestFirstEventHasEveryAnnouncement(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		_, want := s.cluster(4)
+		assert.Equal(t, want, watchertest.Next(t, s.start(4, 2).WatchKeys()).Changed)
+	})
+}
+
+func TestMembersWithOneSeedListFoundACluster(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		a, b := s.start(0, 0, 1, 2), s.start(1, 0, 1, 2)
+		a.put("key", "value")
+		converge(t, rows{"key": "value"}, a, b)
+		calm(t, a, b)
+	})
+}
+
+func TestMembersThatRestartTogetherWaitForTheOneThatKnows(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		s.start(2).put("key", "value")
+		a, b := s.start(0, 0, 1, 2), s.start(1, 0, 1, 2)
+		for _, w := range []watcher.Watcher[batch]{a.WatchKeys(), b.WatchKeys()} {
+			assert.Equal(t, rows{"key": "value"}, watchertest.Next(t, w).Changed)
+		}
+	})
+}
+
+func TestASeedThatIsTheMemberByAnotherAddress(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		n := s.start(0, 9)
+		alias := s.port(simAddr(0).String())
+		s.mu.Lock()
+		s.ports[simAddr(9).String()] = alias
+		s.mu.Unlock()
+		converge(t, rows{}, n)
+	})
+}
+
+func TestSeedNamesAreLookedUpAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		founder := s.start(0)
+		founder.put("key", "value")
+		n := s.startWith(1, Config{Name: "m1", Key: testKey, Seeds: []string{"seeds.test"}})
+		time.Sleep(time.Minute)
+		assert.Nil(t, n.keys())
+		assert.Contains(t, troubles(n)[""], "lookup seeds.test: no such host")
+
+		s.hosts.Store("seeds.test", []netip.Addr{simAddr(0).Addr(), simAddr(1).Addr(), simAddr(7).Addr()})
+		converge(t, rows{"key": "value"}, n)
+	})
+}
+
+func TestAFounderThatRestartsIsFoundAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		nodes, want := s.cluster(3)
+		nodes[0].put("key", "value")
+		watchertest.Stop(t, nodes[0])
+		time.Sleep(time.Hour)
+		nodes[0] = s.start(0)
+		assert.Less(t, converge(t, changed(want, rows{"key": "value"}, "m0"), nodes...), 7*time.Second)
+	})
+}
+
+func TestNewsDoesNotWaitForAnExchange(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		s.tune = func(conf *memberlist.Config) { conf.PushPullInterval = 1000 * time.Hour }
+		nodes, want := s.cluster(2)
+		time.Sleep(time.Second)
+
+		// The first message vanishes, and the second shows the gap.
+		s.setLoss(1)
+		nodes[0].put("lost", "x")
+		synctest.Wait()
+		s.setLoss(0)
+		require.Equal(t, want, nodes[1].keys())
+		nodes[0].put("next", "x")
+		nodes[1].announce("m1", "changed")
+		assert.Less(t, converge(t, changed(want, rows{"lost": "x", "next": "x", "m1": "changed"}), nodes...), time.Second)
+
+		// With no news, nothing is sent.
+		time.Sleep(time.Second)
+		before := s.dials(simAddr(0)) + s.dials(simAddr(1))
+		time.Sleep(time.Minute)
+		assert.Equal(t, before, s.dials(simAddr(0))+s.dials(simAddr(1)))
+	})
+}
+
+func TestALeaveIsPromptAndNoTrouble(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		nodes, want := s.cluster(2)
+		for i := range 10 {
+			nodes[1].put("last", fmt.Sprint(i))
+		}
+		nodes[1].Kill()
+		assert.Less(t, converge(t, changed(want, rows{"last": "9"}, "m1"), nodes[0]), 100*time.Millisecond)
+		time.Sleep(5 * time.Second)
+		before := s.dials(simAddr(1))
+		time.Sleep(time.Minute)
+		assert.Empty(t, troubles(nodes[0]))
+		assert.Equal(t, before, s.dials(simAddr(1)), "a member that has left is not looked for")
+	})
+}
+
+func TestACrashIsNoticed(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		nodes, want := s.cluster(5)
+		nodes[4].crash()
+		took := converge(t, changed(want, nil, "m4"), nodes[:4]...)
+		t.Log("with the default timers, after", took)
+		assert.Less(t, took, 40*time.Second)
+		calm(t, nodes[:4]...)
+	})
+}
+
+func TestARestartDoesNotWaitForTheOldRunToDie(t *testing.T) {
+	for name, place := range map[string]int{"same address": 2, "new address": 3} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, s *sim) {
+				nodes, want := s.cluster(3)
+				nodes[2].put("key", "old run")
+				converge(t, changed(want, rows{"key": "old run"}), nodes...)
+				nodes[2].crash()
+				time.Sleep(time.Millisecond)
+
+				nodes[2] = s.startWith(place, Config{Name: "m2", Key: testKey, Seeds: []string{simAddr(0).String()}})
+				nodes[2].announce("m2 again", "up")
+				nodes[2].put("key", "new run")
+				want = changed(want, rows{"key": "new run", "m2 again": "up"}, "m2")
+				assert.Less(t, converge(t, want, nodes...), 2*time.Second)
+				assert.Contains(t, troubles(nodes[0])["member m2"], "2 members have this name")
+
+				// The death of the old run takes nothing from the new one.
+				for _, n := range nodes {
+					n.onEvent(func(seen rows) { t.Errorf("%s changed to %v", n.name(), seen) })
+				}
+				calm(t, nodes...)
+				for _, n := range nodes {
+					n.onEvent(nil)
+				}
+			})
+		})
+	}
+}
+
+func TestALongPartitionHeals(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		nodes, want := s.cluster(5)
+		watchertest.Stop(t, nodes[0]) // the only seed, so the sides must look for each other
+		left, right := nodes[1:3], nodes[3:]
+		left[0].put("doomed", "x")
+		want = changed(want, rows{"doomed": "x"}, "m0")
+		converge(t, want, nodes[1:]...)
+
+		s.split(right...)
+		// So many removals that the tombstone of the first is dropped.
+		left[0].remove("doomed")
+		time.Sleep(time.Millisecond)
+		for i := range maxTombstoneBytes / 500 {
+			left[0].remove(fmt.Sprint(i, strings.Repeat("k", 1000)))
+		}
+		left[0].Member.mu.Lock()
+		assert.NotContains(t, left[0].state.entries, "doomed")
+		left[0].Member.mu.Unlock()
+		right[0].announce("m3", "changed")
+		converge(t, changed(want, nil, "doomed", "m3", "m4"), left...)
+		converge(t, changed(want, rows{"m3": "changed"}, "m1", "m2"), right...)
+		time.Sleep(2 * time.Minute) // memberlist forgets the dead
+		calm(t, nodes[1:]...)
+
+		for _, n := range left {
+			n.onEvent(func(seen rows) {
+				assert.NotContains(t, seen, "doomed")
+				assert.NotEqual(t, "up", seen["m3"])
+			})
+		}
+		s.split()
+		took := converge(t, changed(want, rows{"m3": "changed"}, "doomed"), nodes[1:]...)
+		t.Log("with the default timers, after", took)
+		assert.Less(t, took, 20*time.Second)
+	})
+}
+
+func TestAMemberAloneIsStale(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		nodes, want := s.cluster(3)
+		alone := nodes[2]
+		limited := watcher.MaxStale(alone.WatchKeys(), time.Minute)
+		paired := watcher.WithTroubles(watcher.Collect(alone.WatchKeys()))
+		defer watchertest.Stop(t, paired)
+
+		s.split(alone)
+		nodes[0].put("missed", "x")
+		converge(t, rows{"m2": "up"}, alone)
+		assert.Equal(t, "cut off: all 2 other members are unreachable", troubles(alone)[""])
+		time.Sleep(30 * time.Second)
+		_ = watchertest.Fails(t, limited, watcher.ErrStale)
+		assert.NotEmpty(t, watchertest.Next(t, paired).Troubles)
+
+		s.split()
+		fresh := watchertest.Await(t, paired, func(e watcher.Troubled[rows]) bool { return len(e.Troubles) == 0 })
+		assert.Contains(t, fresh.Value, "missed", "the trouble ended before the view had caught up")
+		converge(t, changed(want, rows{"missed": "x"}), nodes...)
+		calm(t, nodes...)
+	})
+}
+
+// TestChaos has three members write through partitions and loss, while two others
+// crash, leave and restart. All share a clock, so the last write must win.
+func TestChaos(t *testing.T) {
+	for seed := range uint64(chaosSeeds) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { chaos(t, seed) })
+		})
+	}
+}
+
+const chaosSeeds = 10
+
+func chaos(t *testing.T, seed uint64) {
+	s, r := newSim(t, seed), rand.New(rand.NewPCG(seed, 1))
+	nodes, want := s.cluster(5)
+	for step := range 60 {
+		time.Sleep(time.Millisecond << r.IntN(15))
+		key, value, i := fmt.Sprint("key", r.IntN(6)), fmt.Sprint(step), r.IntN(5)
+		name := fmt.Sprint("m", i)
+		switch r.IntN(8) {
+		case 0, 1:
+			nodes[i%3].put(key, value)
+			want[key] = value
+		case 2:
+			nodes[i%3].remove(key)
+			delete(want, key)
+		case 3:
+			nodes[i].announce(name, value)
+			want[name] = value
+		case 4:
+			s.split(nodes[i], nodes[r.IntN(5)])
+		case 5:
+			s.split()
+		case 6:
+			s.setLoss(0.3 * float64(r.IntN(2)))
+		case 7:
+			if i < 3 {
+				continue
+			}
+			if r.IntN(2) == 0 {
+				nodes[i].crash()
+			} else {
+				watchertest.Stop(t, nodes[i])
+			}
+			time.Sleep(time.Millisecond << r.IntN(15))
+			nodes[i] = s.start(i, 0, 1)
+			nodes[i].announce(name, value)
+			want[name] = value
+		}
+	}
+	s.split()
+	s.setLoss(0)
+	converge(t, want, nodes...)
+	time.Sleep(2 * time.Minute)
+	assert.Zero(t, converge(t, want, nodes...), "it did not stay converged")
+	calm(t, nodes...)
+}
