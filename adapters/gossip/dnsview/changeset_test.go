@@ -1,0 +1,47 @@
+package dnsview
+
+import (
+	"testing"
+
+	"github.com/juju/errors"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestChangeset(t *testing.T) {
+	d, err := Changeset{
+		Zone:   "Example.",
+		Remove: []Record{{Name: "web.example", Type: A}, {Name: "OLD.example.", Type: "txt"}},
+		Create: []Record{
+			{"Web.Example.", A, []string{"192.0.2.2", "192.0.2.1", "192.0.2.2"}},
+			{"example", TXT, []string{"a,b", ""}},
+		},
+	}.Delta()
+	require.NoError(t, err)
+	assert.Equal(t, keys{"dns/example/A/web.example": "192.0.2.1\n192.0.2.2", "dns/example/TXT/example": "\na,b"}, d.Changed)
+	assert.Equal(t, []string{"dns/example/TXT/old.example"}, d.Removed)
+	assert.Equal(t, []Record{{"example", TXT, []string{"", "a,b"}}}, snapshotOf(t, d.Changed).Lookup("example"))
+}
+
+func TestABadChangesetIsRefusedWhole(t *testing.T) {
+	one := []string{"192.0.2.1"}
+	good := Record{"web.local", A, one}
+	for text, c := range map[string]Changeset{
+		`Create[1]: "web.example" is outside the zone "local"`: {Create: []Record{good, {"web.example", A, one}}},
+		`Remove[0]: "notlocal" is outside`:                     {Create: []Record{good}, Remove: []Record{{"notlocal", A, nil}}},
+		"Create[1]: web.local A is a duplicate of Create[0]":   {Create: []Record{good, {"WEB.local.", A, one}}},
+		"Remove[1]: web.local A is a duplicate of Remove[0]":   {Remove: []Record{good, good}},
+		`zone: "a/b" is not a name`:                            {Zone: "a/b", Create: []Record{good}},
+		`"*.local" is not a name`:                              {Create: []Record{{"*.local", A, one}}},
+		`"a\nb.local" is not a name`:                           {Create: []Record{{"a\nb.local", A, one}}},
+		`the type "CNAME"`:                                     {Create: []Record{{"web.local", "CNAME", one}}},
+		"it has no value":                                      {Create: []Record{{"web.local", A, nil}}},
+		"is not an IPv4 address":                               {Create: []Record{{"web.local", A, []string{"192.0.2.1\n192.0.2.2"}}}},
+		"has a newline":                                        {Create: []Record{{"web.local", TXT, []string{"a\nb"}}}},
+	} {
+		d, err := c.Delta()
+		assert.ErrorIs(t, err, errors.NotValid, text)
+		assert.ErrorContains(t, err, text)
+		assert.Zero(t, d)
+	}
+}

@@ -1,0 +1,46 @@
+// Package dnsview reads replicated keys as DNS records, and serves them: over DNS,
+// in a hosts file, or as a set of addresses for a firewall.
+//
+//	Changeset ─► Apply or Announce ─► WatchKeys ─► Watch ─► Snapshot ─┬─► Handler
+//	             └────── a gossip member ─────┘                       ├─► Hosts
+//	                                                                  └─► WatchSet
+//
+// It needs only a watcher of keys, so any other store of strings serves as well.
+//
+// # Keys
+//
+// A record is the key "dns/ZONE/TYPE/NAME", with one value a line:
+//
+//	dns/local/A/web.local     192.0.2.7\n192.0.2.8
+//	dns/local/TXT/web.local   port=80,443
+//
+// ZONE and NAME are in lower case with no final dot, NAME is the whole name, and
+// TYPE is A, AAAA or TXT. A [Changeset] takes any spelling and writes this one. A
+// zone exists for as long as it has a record. There are no wildcards.
+//
+// Records that a member applies stay until they are removed. Those that it
+// announces go with it, and a name that several announce has all their values.
+//
+// # Failures
+//
+// A malformed key or line is skipped, and is trouble until it is mended or
+// removed. The value before it is not kept, since a member that joined later would
+// then have other answers than the rest.
+//
+// With no records, a [Handler] answers NXDOMAIN in the default zone, the block of
+// [Hosts] is empty, and so is the set of [WatchSet]. If the watcher fails, a Sync
+// leaves the last snapshot in force or, with DenyOnFailure, makes the handler
+// answer SERVFAIL and empties the block.
+//
+// # Limits
+//
+// Whoever can write keys can give any name an address, in any zone, and a hosts
+// file overrides DNS for the whole machine. To serve only some zones, put
+// watcher.FilterRows before [Watch].
+//
+// A DNS message holds 64 KiB, which is about 4,000 A records. Past that, an answer
+// is marked as truncated over TCP too. Multicast DNS also uses the zone "local", and
+// some resolvers never send it to a server: choose another where that matters.
+//
+// The handler is tested with dig.
+package dnsview
