@@ -1,0 +1,36 @@
+// Package httpallow enforces a set of addresses inside the process, as net/http
+// middleware or as a [net.Listener].
+//
+//	allow, err := httpallow.NewTarget(httpallow.TargetConfig{})
+//	...
+//	sync := watcher.Sync(sets, allow, watcher.SyncOptions{})
+//	server := &http.Server{Handler: allow.Handler(app)}
+//
+// Everyone is refused until the first set, and while the set is empty. An
+// IPv4-only set refuses IPv6 clients. A change is atomic, and a look-up takes no
+// lock and allocates nothing. When the watcher fails or the Sync is stopped, the
+// last set stays in force: see [watcher.SyncOptions.DenyOnFailure].
+//
+// # Proxies
+//
+// The client is the peer of the connection, unless that is a trusted proxy. Then
+// the forwarding header is read from the right, and the client is the first
+// address that is not a trusted proxy, or the leftmost if all are. Anything further
+// left is the client's own claim, and is never read. If an entry that has to be
+// read is no address, the request is refused.
+//
+//	X-Forwarded-For: 192.0.2.1, 198.51.100.7, 10.0.0.2     peer 10.0.0.1
+//	                 ignored    the client    trusted      trusted
+//
+// Being trusted does not admit a proxy: without the header it is a client like any
+// other. So is a proxy that is not trusted, and if it is in the set, it lets in
+// everyone behind it: keep proxies out of the set. Trust only those that append to
+// the header or replace it.
+//
+// # Limits
+//
+// The middleware judges each request when it starts, and the listener each
+// connection when it is accepted. Neither cuts off what it has admitted, such as a
+// WebSocket. A peer without an IP address, as on a Unix socket, is refused. The
+// zone of a link-local peer is ignored.
+package httpallow
