@@ -1,0 +1,82 @@
+// Package nginx keeps an nginx allow-list equal to a set of addresses.
+//
+// The target writes a file of allow directives that always ends in "deny all", so
+// the empty set refuses everyone, and an IPv4-only set refuses IPv6 clients.
+// Include it where the list should apply:
+//
+//	location / {
+//		include /etc/nginx/allow/partners.conf;
+//		proxy_pass http://app;
+//	}
+//
+// nginx does not start without the file. Install one that holds "deny all;".
+//
+// The file is written as package file describes, and nginx is then reloaded. A
+// reload refuses no connection, though it closes those that are idle. A failed
+// write or reload is trouble, and [watcher.Sync] tries again while nginx goes on
+// with the old list.
+//
+// # Limits
+//
+//   - A reload is a signal. It takes effect a moment after Apply returns, and if
+//     nginx then gives it up, say for a port that is in use, only its error log
+//     tells. Requests in progress finish under the old list.
+//   - Each reload starts new worker processes. Put [watcher.Debounce] before a
+//     set that changes many times a second.
+//   - nginx tries the directives one by one, so a request costs the length of the
+//     list.
+//   - A return directive answers before the list is consulted, "satisfy any" lets
+//     other checks overrule it, and an inner block with its own allow or deny does
+//     not inherit it.
+//   - Behind a proxy, nginx needs its realip module to know the client.
+//
+// It is tested against nginx 1.22 on Linux.
+package nginx
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/cidrwatch/cidrwatch/adapters/file"
+	"github.com/cidrwatch/cidrwatch/setutil"
+)
+
+// broadcast is the one CIDR that nginx cannot parse. No client has that address.
+var broadcast = netip.MustParsePrefix("255.255.255.255/32")
+
+// TargetConfig says where the list goes, and how to tell nginx. Only Path is
+// required.
+type TargetConfig struct {
+	// Path names the file that nginx's configuration includes.
+	Path string
+
+	// Check is an optional [file.TargetConfig.Check].
+	Check func(ctx context.Context, draft string) error
+
+	// Reload tells nginx to read its configuration: see [file.Command]. The
+	// default runs "nginx -s reload", which fails if any of that is invalid.
+	Reload func(ctx context.Context) error
+}
+
+// NewTarget returns a target for [watcher.Sync]. Take the include out of nginx's
+// configuration before calling its Remove.
+func NewTarget(cfg TargetConfig) (*file.Target[setutil.Set], error) {
+	if cfg.Reload == nil {
+		cfg.Reload = file.Command("nginx", "-s", "reload")
+	}
+	return file.NewTarget(file.TargetConfig[setutil.Set]{
+		Path: cfg.Path, Render: render, Check: cfg.Check, Reload: cfg.Reload,
+	})
+}
+
+func render(set setutil.Set, _ []byte) ([]byte, error) {
+	b := make([]byte, 0, 128+32*set.Len())
+	b = append(b, "# Written by cidrwatch, which undoes any edit.\n"...)
+	for prefix := range set.All() {
+		if prefix != broadcast {
+			b = append(b, "allow "...)
+			b = append(prefix.AppendTo(b), ";\n"...)
+		}
+	}
+	return append(b, "deny all;\n"...), nil
+}

@@ -1,0 +1,140 @@
+package nginx_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/cidrwatch/cidrwatch/adapters/file"
+	"github.com/cidrwatch/cidrwatch/adapters/nginx"
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/allowtest"
+	"github.com/cidrwatch/cidrwatch/internal/disktest"
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
+)
+
+// The app is behind proxy_pass, since a return directive would bypass the list.
+const configuration = `
+daemon off;
+pid nginx.pid;
+error_log stderr crit;
+events {}
+http {
+	access_log off;
+	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+	include extra*.conf;
+	server {
+		listen %s;
+		listen %s;
+		location / {
+			include %q;
+			proxy_pass http://%s;
+		}
+	}
+}
+`
+
+// server is an nginx of the test's own, whose files are in folder.
+type server struct {
+	allowtest.Gate
+	folder string
+}
+
+func start(t *testing.T, list string) server {
+	program := testenv.Program(t, "nginx", "nginx")
+	s := server{folder: t.TempDir()}
+	s.IPv4, s.IPv6, s.Refusal = allowtest.FreeAddress(t, "127.0.0.1"), allowtest.FreeAddress(t, "::1"), allowtest.Forbidden
+	require.NoError(t, os.WriteFile(list, []byte("deny all;"), 0o644))
+	text := fmt.Appendf(nil, configuration, s.IPv4, s.IPv6, list, allowtest.Serve(t, allowtest.App))
+	require.NoError(t, os.WriteFile(filepath.Join(s.folder, "nginx.conf"), text, 0o644))
+
+	args := []string{"-p", s.folder, "-e", "stderr", "-c", "nginx.conf"}
+	allowtest.Start(t, program, args...)
+	s.Await(t, allowtest.Client{From: "127.0.0.1"}, allowtest.Forbidden)
+
+	var err error
+	s.Target, err = nginx.NewTarget(nginx.TargetConfig{Path: list, Reload: file.Command(program, append(args, "-s", "reload")...)})
+	require.NoError(t, err)
+	s.Settle = func() { s.awaitOneWorker(t) }
+	return s
+}
+
+// awaitOneWorker waits out a reload, during which the old worker serves too.
+func (s server) awaitOneWorker(t *testing.T) {
+	pid, err := os.ReadFile(filepath.Join(s.folder, "nginx.pid"))
+	require.NoError(t, err)
+	children := fmt.Sprintf("/proc/%s/task/%[1]s/children", strings.TrimSpace(string(pid)))
+	if _, err := os.Stat(children); err != nil {
+		testenv.Missing(t, "use a kernel with CONFIG_PROC_CHILDREN: %v", err)
+	}
+	require.Eventually(t, func() bool {
+		workers, err := os.ReadFile(children)
+		return err == nil && len(strings.Fields(string(workers))) == 1
+	}, time.Minute, 5*time.Millisecond)
+}
+
+func TestConforms(t *testing.T) {
+	t.Parallel()
+	allowtest.Conform(t, func(t *testing.T) allowtest.Gate {
+		return start(t, filepath.Join(t.TempDir(), "allow.conf")).Gate
+	})
+}
+
+func TestDiskFaults(t *testing.T) {
+	disktest.Run(t, func(disk string) {
+		list := filepath.Join(disk, "allow.conf")
+		start(t, list).OutlivesDiskFaults(t, disk, list)
+	})
+}
+
+func TestFailedReloadHeals(t *testing.T) {
+	s := start(t, filepath.Join(t.TempDir(), "allow.conf"))
+	before, after := allowtest.Client{From: "127.0.0.2"}, allowtest.Client{From: "127.0.0.3"}
+	sets := watcher.NewValue(setutil.MustParse(before.From))
+	sync := s.Follow(t, sets.Watch())
+	s.Await(t, before, allowtest.Admitted)
+	s.Settle()
+
+	typo := filepath.Join(s.folder, "extra.conf")
+	require.NoError(t, os.WriteFile(typo, []byte("gzipp on;"), 0o644))
+	sets.Set(setutil.MustParse(after.From))
+	troubles := watchertest.AwaitTroubles(t, sync, func(all []catacomb.Trouble) bool { return len(all) > 0 })
+	assert.ErrorContains(t, troubles[0].Err, `unknown directive "gzipp"`)
+	assert.Equal(t, allowtest.Admitted, s.Ask(before))
+	assert.Equal(t, allowtest.Forbidden, s.Ask(after))
+
+	require.NoError(t, os.Remove(typo))
+	s.Await(t, after, allowtest.Admitted)
+	s.Await(t, before, allowtest.Forbidden)
+}
+
+func TestDefaultReload(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "nginx"), []byte("#!/bin/sh\necho \"$@\"; exit 1"), 0o755))
+	t.Setenv("PATH", folder) // never the machine's own nginx
+	target, err := nginx.NewTarget(nginx.TargetConfig{Path: filepath.Join(folder, "allow.conf")})
+	require.NoError(t, err)
+	assert.ErrorContains(t, target.Apply(t.Context(), setutil.Set{}), "nginx: exit status 1: -s reload")
+}
+
+func TestFailedCheckWritesNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "allow.conf")
+	target, err := nginx.NewTarget(nginx.TargetConfig{
+		Path:   path,
+		Check:  func(context.Context, string) error { return assert.AnError },
+		Reload: func(context.Context) error { return nil },
+	})
+	require.NoError(t, err)
+	assert.ErrorIs(t, target.Apply(t.Context(), setutil.Set{}), assert.AnError)
+	assert.NoFileExists(t, path)
+}
