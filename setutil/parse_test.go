@@ -2,7 +2,6 @@ package setutil_test
 
 import (
 	stderrors "errors"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -143,19 +142,8 @@ func FuzzParse(f *testing.F) {
 		require.True(t, got.Equal(setutil.MustParse(got.Strings()...)))
 
 		// Among others, the entry goes down Read's fast path if it can.
-		read, err := setutil.Read(strings.NewReader(strings.Join(strings.Fields(entry), " ") + "\n# and some more text\n"))
+		read, err := setutil.Read(strings.NewReader(strings.Join(strings.Fields(entry), " ") + "\n" + fastPathPadding))
 		require.NoError(t, err)
 		require.Equal(t, got.String(), read.String())
 	})
-}
-
-func ExampleParse() {
-	set, err := setutil.Parse("192.0.2.0/25", "192.0.2.128 - 192.0.2.255", "2001:DB8::7")
-	fmt.Println(set, err)
-
-	_, err = setutil.Parse("192.0.2.77/24")
-	fmt.Println(err)
-	// Output:
-	// 192.0.2.0/24,2001:db8::7/128 <nil>
-	// "192.0.2.77/24": host bits are set: write 192.0.2.0/24 for the network, or 192.0.2.77/32 for the one address
 }

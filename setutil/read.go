@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 
 	"github.com/juju/errors"
@@ -59,10 +60,7 @@ func (o ReadOptions) Read(r io.Reader) (Set, error) {
 	case limit == 0:
 		limit = DefaultMaxBytes
 	}
-	size := 0 // unknown
-	if known, ok := r.(interface{ Len() int }); ok {
-		size = int(min(int64(known.Len()), limit, math.MaxInt32-64))
-	}
+	size := int(min(readSize(r), limit, math.MaxInt32-64))
 	text, err := readUTF8(&readLimiter{r: r, limit: limit})
 	if err != nil {
 		return Set{}, err
@@ -72,13 +70,13 @@ func (o ReadOptions) Read(r io.Reader) (Set, error) {
 		line:      1,
 		maxCIDRs:  int(min(max(limit/8, 1<<16), math.MaxInt32)),
 	}
-	blockSize := 32 << 10
+	blockSize := 64 << 10
 	if size > 0 {
 		blockSize = min(blockSize, size+64) // so that a short text is cheap
 	}
 	blocks := bufio.NewScanner(text)
 	blocks.Buffer(make([]byte, blockSize), readMaxLine+len("\r\n"))
-	blocks.Split(readWholeLines)
+	blocks.Split(readWholeLines())
 	for first := true; blocks.Scan(); first = false {
 		if err := blocks.Err(); err != nil {
 			return Set{}, err // the block may end in half an entry
@@ -102,17 +100,37 @@ func (o ReadOptions) Read(r io.Reader) (Set, error) {
 	return set, err
 }
 
-// readWholeLines is a [bufio.SplitFunc] that takes every whole line at once.
-func readWholeLines(data []byte, atEOF bool) (int, []byte, error) {
-	end := len(data)
-	if !atEOF {
-		// A final CR may be the first half of a CRLF.
-		end = bytes.LastIndexAny(bytes.TrimSuffix(data, []byte("\r")), "\r\n") + 1
+// readSize returns about how much r holds, or 0 if it does not tell.
+func readSize(r io.Reader) int64 {
+	switch r := r.(type) {
+	case interface{ Len() int }:
+		return int64(r.Len())
+	case fs.File:
+		if info, err := r.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size()
+		}
 	}
-	if end == 0 {
-		return 0, nil, nil
+	return 0
+}
+
+// readWholeLines returns a split function that takes every whole line at once.
+func readWholeLines() bufio.SplitFunc {
+	searched := 0 // so that a long line that comes in drips is searched only once
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		end := len(data)
+		if !atEOF {
+			settled := bytes.TrimSuffix(data, []byte("\r")) // which may be half a CRLF
+			end = bytes.LastIndexAny(settled[searched:], "\r\n") + 1
+			if end > 0 {
+				end += searched
+			}
+			searched = len(settled) - end
+		}
+		if end == 0 {
+			return 0, nil, nil
+		}
+		return end, data[:end], nil
 	}
-	return end, data[:end], nil
 }
 
 // A readLimiter fails, where an [io.LimitedReader] would just end.

@@ -23,11 +23,11 @@ func (l *listReader) readLines(text []byte) error {
 		if l.badLines == listMaxErrors {
 			return l.giveUp()
 		}
-		cidr, end := readIPv4Line(text)
-		if end > 0 {
-			l.v4 = listAppend(l.v4, cidr)
+		if rest := l.readIPv4Lines(text); len(rest) < len(text) {
+			text = rest
 		} else {
-			if end = readLineEnd(text); end > readMaxLine {
+			end := readLineEnd(text)
+			if end > readMaxLine {
 				return l.lineTooLong()
 			}
 			before := len(l.errs)
@@ -35,12 +35,12 @@ func (l *listReader) readLines(text []byte) error {
 			if len(l.errs) > before {
 				l.badLines++
 			}
+			text = text[end+readLineBreak(text[end:]):]
+			l.line++
 		}
 		if l.weight() > l.maxCIDRs {
 			return l.tooMany()
 		}
-		text = text[end+readLineBreak(text[end:]):]
-		l.line++
 	}
 	return nil
 }
@@ -58,52 +58,6 @@ func (l *listReader) tooMany() error {
 
 func (l *listReader) lineTooLong() error {
 	return fmt.Errorf("%w: line %d is longer than %d bytes", ErrTooLarge, l.line, readMaxLine)
-}
-
-// readIPv4Line is the fast path, for a line that is one valid IPv4 address or
-// CIDR and nothing else. It returns where the line ends, or 0 for any other.
-func readIPv4Line(b []byte) (cidr span[ipv4], end int) {
-	if len(b) < len("255.255.255.255/32\n") {
-		return cidr, 0
-	}
-	var first, hostMask uint32
-	for i := range 4 {
-		octet, digits := readDecimal(b[end], b[end+1], b[end+2])
-		end += digits
-		if digits == 0 || octet > 255 || i < 3 && b[end] != '.' {
-			return cidr, 0
-		}
-		first = first<<8 | octet
-		end++
-	}
-	end--
-	if b[end] == '/' {
-		n, digits := readDecimal(b[end+1], b[end+2], 0)
-		if digits == 0 || n > 32 || first<<n != 0 {
-			return cidr, 0
-		}
-		hostMask, end = 1<<(32-n)-1, end+1+digits
-	}
-	if b[end] != '\n' && b[end] != '\r' {
-		return cidr, 0
-	}
-	last := first | hostMask
-	return span[ipv4]{addr[ipv4]{lo: ipv4(first), hi: ipv4(first >> 16)}, addr[ipv4]{lo: ipv4(last), hi: ipv4(last >> 16)}}, end
-}
-
-// readDecimal returns the number that a, b and c start with. It ends at a
-// leading zero.
-func readDecimal(a, b, c byte) (n uint32, digits int) {
-	x, y, z := uint32(a-'0'), uint32(b-'0'), uint32(c-'0')
-	switch {
-	case x > 9:
-		return 0, 0
-	case x == 0 || y > 9:
-		return x, 1
-	case z > 9:
-		return x*10 + y, 2
-	}
-	return x*100 + y*10 + z, 3
 }
 
 // readLineEnd returns the length of the first line of b.

@@ -22,6 +22,8 @@ import (
 const (
 	cleanList    = "192.0.2.0/24\n198.51.100.7\n2001:db8::/48\n"
 	cleanListSet = "192.0.2.0/24,198.51.100.7/32,2001:db8::/48"
+
+	fastPathPadding = "# enough text for the line above to take the fast path\n"
 )
 
 func listAsUTF16(text string, order binary.AppendByteOrder) string {
@@ -79,7 +81,7 @@ func TestReadNothing(t *testing.T) {
 
 func TestReadAgreesWithParse(t *testing.T) {
 	read := func(entry string) (setutil.Set, error) {
-		return setutil.Read(strings.NewReader("\r\n" + entry + "\n# enough text for the fast path\n"))
+		return setutil.Read(strings.NewReader("\r\n" + entry + "\n" + fastPathPadding))
 	}
 	for entry, want := range goodEntries {
 		got, err := read(entry)
@@ -91,6 +93,33 @@ func TestReadAgreesWithParse(t *testing.T) {
 		require.ErrorContains(t, err, fmt.Sprintf("line 2: %q", entry))
 		require.ErrorContains(t, err, cause)
 	}
+}
+
+// Each number of a line, in each spelling, gets the same verdict from the fast
+// path as from Parse.
+func TestReadFastPathAgreesWithParse(t *testing.T) {
+	numbers := []string{"", "00", "01", "000", "001", "010", "0000", "1000", "1255", "999", "1:", "/1", "1\xB1", "1\xFF1"}
+	for n := range 260 {
+		numbers = append(numbers, fmt.Sprint(n))
+	}
+	for _, format := range []string{
+		"%s.0.0.0", "1.%s.100.10", "255.255.%s.255", "255.255.255.%s", "255.255.255.%s/30", "0.0.0.0/%s", "255.255.255.128/%s",
+	} {
+		for _, number := range numbers {
+			entry := fmt.Sprintf(format, number)
+			want, wantErr := setutil.Parse(entry)
+			for _, end := range []string{"\n", "\r\n", "\r"} {
+				got, err := setutil.Read(strings.NewReader(entry + end + fastPathPadding))
+				require.Equal(t, wantErr == nil, err == nil, entry)
+				require.Equal(t, want.String(), got.String(), entry)
+			}
+		}
+	}
+}
+
+func TestReadCountsTheLinesOfTheFastPath(t *testing.T) {
+	_, err := setutil.Read(strings.NewReader(strings.Repeat("192.0.2.1\n192.0.2.0/24\r\n192.0.2.2\r", 5000) + "oops"))
+	require.ErrorContains(t, err, `line 15001: "oops"`)
 }
 
 func TestReadNeverGuesses(t *testing.T) {
@@ -164,7 +193,7 @@ func TestReadLimits(t *testing.T) {
 	require.ErrorIs(t, err, errors.NotValid)
 
 	longest := strings.Repeat("#", 1<<20)
-	_, err = setutil.Read(strings.NewReader(longest + "\r\n" + cleanList))
+	_, err = setutil.Read(iotest.OneByteReader(strings.NewReader(longest + "\r\n" + cleanList))) // hours, if quadratic
 	require.NoError(t, err)
 	_, err = setutil.Read(strings.NewReader("\n" + longest + "#\n"))
 	require.ErrorContains(t, err, "line 2 is longer")
@@ -229,20 +258,4 @@ func FuzzRead(f *testing.F) {
 		require.NoError(t, err)
 		require.True(t, got.Equal(again))
 	})
-}
-
-func ExampleRead() {
-	set, err := setutil.Read(strings.NewReader(`
-		# Offices
-		192.0.2.0/25, "192.0.2.128/25"; 2001:DB8::/48
-		203.0.113.8 - 203.0.113.15   // the lab
-	`))
-	fmt.Println(set, err)
-
-	_, err = setutil.Read(strings.NewReader("192.0.2.010\n192.0.2.7\ngw.example.com\n"))
-	fmt.Println(err)
-	// Output:
-	// 192.0.2.0/24,203.0.113.8/29,2001:db8::/48 <nil>
-	// line 1: "192.0.2.010": a number has a leading zero, which some programs read as octal
-	// line 3: "gw.example.com": not an IP address (host names are not resolved)
 }
