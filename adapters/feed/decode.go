@@ -11,9 +11,6 @@ import (
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
 
-// ErrNoEntries is in the chain of the error for a list without an address.
-const ErrNoEntries = errors.ConstError("no entries")
-
 // A Decoder reads a list in any of the package's formats. The zero value takes
 // every entry.
 type Decoder struct {
@@ -44,12 +41,33 @@ func (d Decoder) Decode(r io.Reader) (setutil.Set, error) {
 	if err := d.validate(); err != nil {
 		return setutil.Set{}, err
 	}
+	if set, err := d.streamPlain(r); err != nil || !set.IsEmpty() {
+		return set, err
+	}
 	body, err := readAll(r, d.maxBytes())
 	if err != nil {
 		return setutil.Set{}, err
 	}
 	l, err := d.decode(body)
 	return l.set, err
+}
+
+// streamPlain reads a file that is a good plain list without holding its text in
+// memory. For any other input it returns the empty set, and leaves r where it was.
+func (d Decoder) streamPlain(r io.Reader) (setutil.Set, error) {
+	file, ok := r.(io.Seeker)
+	if size := fileSize(r); !ok || size == 0 || size > d.maxBytes() || len(d.Select) > 0 {
+		return setutil.Set{}, nil
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return setutil.Set{}, nil
+	}
+	if set, err := d.readOptions().Read(r); err == nil && !set.IsEmpty() {
+		return set, nil
+	}
+	_, err = file.Seek(start, io.SeekStart)
+	return setutil.Set{}, err
 }
 
 func (d Decoder) validate() error {
@@ -93,9 +111,9 @@ func (d Decoder) decode(body []byte) (list, error) {
 	case !l.set.IsEmpty() || d.AllowEmpty:
 		return l, nil
 	case len(text) == 0:
-		return list{}, invalidf("%w: the input is empty", ErrNoEntries)
+		return list{}, invalidf("no entries: the input is empty")
 	}
-	return list{}, invalidf("%w in %d bytes", ErrNoEntries, len(body))
+	return list{}, invalidf("no entries in %d bytes", len(body))
 }
 
 // Limits that do not depend on MaxBytes.

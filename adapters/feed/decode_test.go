@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -72,12 +76,16 @@ type sample struct {
 	want     string // the set, or a part of the error
 }
 
-func (s sample) decode(text string) (setutil.Set, error) {
+func (s sample) decoder() feed.Decoder {
 	var d feed.Decoder
 	if s.selected != "" {
 		d.Select = strings.Split(s.selected, ",")
 	}
-	return d.Decode(strings.NewReader(text))
+	return d
+}
+
+func (s sample) decode(text string) (setutil.Set, error) {
+	return s.decoder().Decode(strings.NewReader(text))
 }
 
 var goodSamples = map[string]sample{
@@ -101,6 +109,7 @@ var goodSamples = map[string]sample{
 	"GitHub key":           {githubFeed, "hooks,importer", a + "," + c},
 	"Fastly":               {fastlyFeed, "", abc},
 	"Fastly key":           {fastlyFeed, "ipv6_addresses", c},
+	"Fastly, another key":  {`{"addresses": ["192.0.2.0/24"], "ipv6_addresses": [], "blocked": ["198.51.100.7"]}`, "", a},
 	"geofeed":              {geofeed, "", abc},
 	"geofeed country":      {geofeed, "NL", a + "," + c},
 	"geofeed region":       {geofeed, "us-dc", b},
@@ -110,25 +119,28 @@ var goodSamples = map[string]sample{
 	"delegated country":    {delegatedFile, "ZA", b + "," + c},
 	"delegated, no header": {"example|KE|ipv4|192.0.2.0|3|20200101|allocated\n", "", "192.0.2.0/31,192.0.2.2/32"},
 
-	"plain":                {"# note\n192.0.2.0/24, 198.51.100.7\n2001:db8::/48", "", abc},
-	"plain, IPv6 first":    {"2001:db8:: 192.0.2.0/24", "", a + ",2001:db8::/128"},
-	"JSON list":            {`["192.0.2.0-192.0.2.255", " 198.51.100.7", "2001:DB8::\/48"]`, "", abc},
-	"JSON as typed":        {"// exported\n[\"192.0.2.0/24\", '198.51.100.7', 2001:db8::/48,]", "", abc},
-	"JSON field":           {twoLists, "one", b},
-	"JSON path":            {twoLists, "allow.cidrs,deny.cidrs", a + "," + c},
-	"JSON whole path wins": {`{"ips": ["192.0.2.0/24"], "old": {"ips": ["198.51.100.7"]}}`, "ips", a},
-	"JSON objects":         {`[{"cidr": "192.0.2.0/24", "gw": "203.0.113.1"}, {"cidr": "198.51.100.7"}]`, "CIDR", a + "," + b},
-	"JSON repeated key":    {`{"ips": ["192.0.2.0/24"], "ips": ["198.51.100.7"]}`, "ips", a + "," + b},
-	"YAML list":            {"# note\n- 192.0.2.0/24 # Paris\n- '198.51.100.7'\n- 2001:db8::/48\n", "", abc},
-	"YAML indented":        {"  - 192.0.2.0/24\n  - 198.51.100.7\n", "", a + "," + b},
-	"YAML document":        {"---\n- 192.0.2.0/24\n---\n", "", a},
-	"YAML field, alias":    {"paris: &p [192.0.2.0/24]\nallow:\n  - *p\n  - 198.51.100.7\n", "allow", a + "," + b},
+	"plain":                  {"# note\n192.0.2.0/24, 198.51.100.7\n2001:db8::/48", "", abc},
+	"plain, IPv6 first":      {"2001:db8:: 192.0.2.0/24", "", a + ",2001:db8::/128"},
+	"JSON list":              {`["192.0.2.0-192.0.2.255", " 198.51.100.7", "2001:DB8::\/48"]`, "", abc},
+	"JSON as typed":          {"// exported\n[\"192.0.2.0/24\", '198.51.100.7', 2001:db8::/48,]", "", abc},
+	"JSON field":             {twoLists, "one", b},
+	"JSON path":              {twoLists, "allow.cidrs,deny.cidrs", a + "," + c},
+	"JSON whole path wins":   {`{"ips": ["192.0.2.0/24"], "old": {"ips": ["198.51.100.7"]}}`, "ips", a},
+	"JSON objects":           {`[{"cidr": "192.0.2.0/24", "gw": "203.0.113.1"}, {"cidr": "198.51.100.7"}]`, "CIDR", a + "," + b},
+	"JSON repeated key":      {`{"ips": ["192.0.2.0/24"], "ips": ["198.51.100.7"]}`, "ips", a + "," + b},
+	"JSON keys in two cases": {`[{"ip": "192.0.2.0/24"}, {"IP": "198.51.100.7"}]`, "ip", a + "," + b},
+	"YAML list":              {"# note\n- 192.0.2.0/24 # Paris\n- '198.51.100.7'\n- 2001:db8::/48\n", "", abc},
+	"YAML indented":          {"  - 192.0.2.0/24\n  - 198.51.100.7\n", "", a + "," + b},
+	"YAML document":          {"---\n- 192.0.2.0/24\n---\n", "", a},
+	"YAML field, alias":      {"paris: &p [192.0.2.0/24]\nallow:\n  - *p\n  - 198.51.100.7\n", "allow", a + "," + b},
 
 	"CSV":                    {sheet, "", abc},
 	"CSV by name":            {sheet, "CIDR", abc},
 	"CSV with title":         {"Allow-list,,\nExported,25.12.2026,\n,,\n" + sheet + ",,\n", "", abc},
 	"CSV with YAMLish title": {"Exported: today\n" + sheet, "", abc},
 	"CSV with comments":      {"# it's 5\" wide\nsite,cidr\n # Oslo,198.51.100.7\nParis,192.0.2.0/24\n", "", a},
+	"CSV, numbered":          {"#,Quelle\n1,192.0.2.0/24\n\"#2\",198.51.100.7\n", "Quelle", a + "," + b},
+	"CSV, address commented": {"ip,gateway\n192.0.2.0/24,\n#198.51.100.7,203.0.113.1\n", "ip", a},
 	"CSV semicolons":         {"sep=;\nOrt;Netz;Preis\nKöln, Süd;192.0.2.0/24;1,5\n", "", a},
 	"TSV":                    {"site\tnote\tnet\nParis, FR\t\t192.0.2.0/24\n", "", a},
 	"CSV, one column":        {"IP Address\n192.0.2.0/24\n198.51.100.7\n", "", a + "," + b},
@@ -211,20 +223,22 @@ var badSamples = map[string]sample{
 	"YAML tag":        {"- !not 192.0.2.1\n", "", "tag"},
 	"YAML merge":      {"x: &x {ip: 192.0.2.1}\ny: {<<: *x}\n", "y.ip", "merge keys"},
 
-	"AWS selector":       {awsFeed, "EC2,EC3", "regions: eu-west-1, us-east-1; services: EC2, S3"},
-	"AWS empty overlap":  {awsFeed, "S3+us-east-1", `"S3+us-east-1" matches nothing`},
-	"AWS half selector":  {awsFeed, "S3+", "matches nothing"},
-	"AWS entry":          {strings.Replace(awsFeed, "100.7/32", "100.7/3", 1), "", `line 3: "198.51.100.7/3": host bits`},
-	"AWS missing entry":  {strings.Replace(awsFeed, `"ipv6_prefix"`, `"prefix"`, 1), "", "line 5"},
-	"GitHub selector":    {githubFeed, "ssh_keys", "keys: git, hooks, importer"},
-	"geofeed selector":   {geofeed, "FR", "countries: NL, US"},
-	"geofeed entry":      {geofeed + "203.0.113,FR,,,\n", "NL", `line 5: "203.0.113"`},
-	"geofeed first row":  {"203.0.113,FR,,,\n" + geofeed, "", `line 1: "203.0.113"`},
-	"delegated selector": {delegatedFile, "ZZ", "countries: KE, ZA"},
-	"delegated cut off":  {delegatedFile[:strings.Index(delegatedFile, "example|ZZ")], "", "4 of the 6 records"},
-	"delegated cut line": {delegatedFile[:len(delegatedFile)-8], "", `unknown status "alloc"`},
-	"delegated overflow": {"x|KE|ipv4|255.255.255.0|257|20200101|allocated\n", "", "size"},
-	"delegated no size":  {"x|KE|ipv4|192.0.2.0|0|20200101|allocated\n", "", "size"},
+	"AWS selector":        {awsFeed, "EC2,EC3", "regions: eu-west-1, us-east-1; services: EC2, S3"},
+	"AWS empty overlap":   {awsFeed, "S3+us-east-1", `"S3+us-east-1" matches nothing`},
+	"AWS half selector":   {awsFeed, "S3+", "matches nothing"},
+	"AWS entry":           {strings.Replace(awsFeed, "100.7/32", "100.7/3", 1), "", `line 3: "198.51.100.7/3": host bits`},
+	"AWS missing entry":   {strings.Replace(awsFeed, `"ipv6_prefix"`, `"prefix"`, 1), "", "line 5"},
+	"AWS family, no list": {`{"prefixes": [{"ip_prefix": "192.0.2.0/24"}], "ipv6_prefixes": "n/a"}`, "", "the field is missing"},
+	"Fastly entry":        {strings.Replace(fastlyFeed, c, "n/a", 1), "", `"n/a"`},
+	"GitHub selector":     {githubFeed, "ssh_keys", "keys: git, hooks, importer"},
+	"geofeed selector":    {geofeed, "FR", "countries: NL, US"},
+	"geofeed entry":       {geofeed + "203.0.113,FR,,,\n", "NL", `line 5: "203.0.113"`},
+	"geofeed first row":   {"203.0.113,FR,,,\n" + geofeed, "", `line 1: "203.0.113"`},
+	"delegated selector":  {delegatedFile, "ZZ", "countries: KE, ZA"},
+	"delegated cut off":   {delegatedFile[:strings.Index(delegatedFile, "example|ZZ")], "", "4 of the 6 records"},
+	"delegated cut line":  {delegatedFile[:len(delegatedFile)-8], "", `unknown status "alloc"`},
+	"delegated overflow":  {"x|KE|ipv4|255.255.255.0|257|20200101|allocated\n", "", "size"},
+	"delegated no size":   {"x|KE|ipv4|192.0.2.0|0|20200101|allocated\n", "", "size"},
 
 	// A plain list's mistakes must not pass for a header or another column.
 	"plain selector":   {"192.0.2.1\n", "EC2", "plain list"},
@@ -232,6 +246,7 @@ var badSamples = map[string]sample{
 	"plain host first": {"localhost\n192.0.2.1\n", "", `line 1: "localhost"`},
 	"plain host after": {"192.0.2.1, gw.example.com\n", "", "host names"},
 	"plain ragged":     {"192.0.2.1, office\n192.0.2.2\n", "", `"office"`},
+	"plain stray":      {"192.0.2.1,\n192.0.2.2,gw.example.com\n", "", "host names"},
 	"plain second":     {"192.0.2.1,192.0.2.300\n192.0.2.2,192.0.2.3\n", "", `"192.0.2.300"`},
 	"plain short":      {"192.0.2.1,192.0.2\n192.0.2.2,192.0.3\n", "", `"192.0.2"`},
 	"plain netmask":    {"192.0.2.0,255.255.255.0\n", "", "ambiguous"},
@@ -245,6 +260,8 @@ var badSamples = map[string]sample{
 	"CSV odd header":     {"Ort,Quelle\nBern,offen\nOslo,198.51.100.7\n", "Quelle", `line 2: "offen"`},
 	"CSV empty cell":     {sheet + "Bern,,\n", "", "line 6"},
 	"CSV open quote":     {"site,cidr\nOslo,198.51.100.7\n\"Bern,192.0.2.1\n", "", "bad CSV"},
+	"CSV bare quote":     {"site,cidr\n19\" rack,192.0.2.1\n", "", "line 2, column 3: bare"},
+	"CSV row or comment": {"ticket,cidr\n#12,192.0.2.1\n13,198.51.100.7\n", "", `line 2: "#12,192.0.2.1": ambiguous`},
 	"CSV extra cell":     {"site,cidr\nOslo,198.51.100.7,192.0.2.1\n", "cidr", "beyond the last column"},
 	"CSV length column":  {"network,prefix length\n192.0.2.0,24\n", "", "ambiguous"},
 	"CSV unnamed length": {"192.0.2.0,24\n198.51.100.0,24\n", "", "ambiguous"},
@@ -263,6 +280,23 @@ func TestDecodeRefuses(t *testing.T) {
 	}
 }
 
+// A file takes a path of its own, and must be read from where it stands.
+func TestDecodeFile(t *testing.T) {
+	const before = "203.0.113.1\n"
+	path := filepath.Join(t.TempDir(), "list")
+	for _, samples := range []map[string]sample{goodSamples, badSamples} {
+		for name, s := range samples {
+			require.NoError(t, os.WriteFile(path, []byte(before+s.text), 0o600))
+			file, err := os.Open(path)
+			require.NoError(t, err)
+			_, err = file.Seek(int64(len(before)), io.SeekStart)
+			require.NoError(t, err)
+			assert.Equal(t, fmt.Sprint(s.decode(s.text)), fmt.Sprint(s.decoder().Decode(file)), name)
+			require.NoError(t, file.Close())
+		}
+	}
+}
+
 func TestEveryCutOfAStructuredFeedIsRefused(t *testing.T) {
 	for _, text := range []string{awsFeed, googleFeed, azureFeed, oracleFeed, githubFeed, fastlyFeed, gzipped(geofeed), strings.TrimSuffix(delegatedFile, "|A3\n")} {
 		for end := range len(text) {
@@ -273,14 +307,14 @@ func TestEveryCutOfAStructuredFeedIsRefused(t *testing.T) {
 }
 
 func TestDecoderOptions(t *testing.T) {
-	for _, text := range []string{"", "# none", "[]", "---\n", "Offices\nsite;CIDR\n;\n"} {
+	for _, text := range []string{"", "# none", "[]", "---\n", "site,cidr\n# Oslo,192.0.2.1\n", "Offices\nsite;CIDR\n;\n"} {
 		_, err := feed.Decoder{}.Decode(strings.NewReader(text))
-		require.ErrorIs(t, err, feed.ErrNoEntries)
+		require.ErrorContains(t, err, "no entries")
 		got, err := feed.Decoder{AllowEmpty: true}.Decode(strings.NewReader(text))
 		require.NoError(t, err)
 		assert.True(t, got.IsEmpty())
 	}
-	for _, text := range []string{`{"message": "Not Found"}`, "<html>", "error code: 1020"} {
+	for _, text := range []string{`{"message": "Not Found"}`, "<html>", "error code: 1020", "ticket,cidr\n#12,192.0.2.1\n"} {
 		_, err := feed.Decoder{AllowEmpty: true}.Decode(strings.NewReader(text))
 		require.Error(t, err)
 	}

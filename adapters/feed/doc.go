@@ -16,5 +16,26 @@
 //	a plain list                  nothing; see [setutil.Read]
 //
 // Its Decode method fits the file adapter, for a list on disk. [Watch] polls a
-// URL with it, and keeps the last good set when a download is bad.
+// URL with it, and [Fetch] downloads one once.
+//
+// # Failures
+//
+// One bad entry fails a whole list, and so does having no entries, unless
+// [Decoder.AllowEmpty] is set. A watcher takes that, like an error page or a
+// cut-off body, as trouble: the last good set stays in force, so a failure never
+// reads as the empty set. [Config.CacheFile] carries that set over a restart.
+//
+// A plain list, table or YAML list that was cut at the end of a line before it
+// was served is a shorter list, and nothing shows the loss.
+//
+// # Limits
+//
+// The input may be 64 MiB, before and after decompression, and hold two million
+// rows, CIDRs or JSON values; YAML may be 1 MiB. Those grow with
+// [Decoder.MaxBytes]. Nesting is limited to 32 levels, a table to 16,384 columns,
+// and a line to 1 MiB outside JSON. Input past a limit gives
+// [setutil.ErrTooLarge].
+//
+// The decoders were checked against saved copies of the vendors' files, and the
+// HTTP source against local servers, not against the vendors' own.
 package feed

@@ -117,7 +117,7 @@ func (d Decoder) readServed(r io.Reader) ([]byte, list, error) {
 		return nil, list{}, err
 	}
 	if len(bytes.TrimFunc(body, isSpace)) == 0 {
-		return nil, list{}, invalidf("%w: the body is empty", ErrNoEntries)
+		return nil, list{}, invalidf("no entries: the body is empty")
 	}
 	l, err := d.decode(body)
 	return body, l, err

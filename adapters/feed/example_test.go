@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/adapters/feed"
+	"github.com/cidrwatch/cidrwatch/adapters/file"
+	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
 
@@ -38,16 +40,32 @@ Oslo;198.51.100.8 - 198.51.100.15;Bo
 	// Output: 192.0.2.0/24,198.51.100.8/29 <nil>
 }
 
+func ExampleDecoder_file() {
+	// An operator may empty this table on purpose, by leaving just its header.
+	decoder := feed.Decoder{Select: []string{"Network"}, AllowEmpty: true}
+	offices, err := file.Watch(file.Config[setutil.Set]{
+		Path:   "testdata/offices.csv",
+		Decode: decoder.Decode,
+		Equal:  setutil.Set.Equal,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for set, err := range watcher.All(context.Background(), offices) {
+		fmt.Println(set, err)
+		break
+	}
+	// Output: 192.0.2.0/24,2001:db8::/48 <nil>
+}
+
 func ExampleWatch() {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `{"hooks": ["192.0.2.0/24"], "git": ["198.51.100.0/24"]}`)
 	}))
 	defer server.Close()
 
-	hooks, err := feed.Watch(feed.Config{URL: server.URL, Decoder: feed.Decoder{Select: []string{"hooks"}}})
-	if err != nil {
-		log.Fatal(err)
-	}
+	hooks := feed.Watch(feed.Config{URL: server.URL, Decoder: feed.Decoder{Select: []string{"hooks"}}})
+
 	// Outlive the vendor's outages, but for no longer than a day.
 	for set, err := range watcher.All(context.Background(), watcher.MaxStale(hooks, 24*time.Hour)) {
 		fmt.Println(set, err)

@@ -27,7 +27,7 @@ func (d Decoder) decodeTree(root node, text []byte) (list, error) {
 		if paths := addressFields(root); paths != "" {
 			return list{}, invalidf("not a known feed, so select a field; these hold addresses: %s", paths)
 		}
-		return list{}, invalidf("JSON or YAML, but %w: it starts %s", ErrNoEntries, excerpt(text))
+		return list{}, invalidf("JSON or YAML, but no entries: it starts %s", excerpt(text))
 	default:
 		for _, name := range d.Select {
 			if err := c.addField(root, trim(name), text); err != nil {
@@ -44,13 +44,13 @@ func (c *collector) addField(root node, name string, text []byte) error {
 	byPath := make(map[string][]node)
 	walkFields(root, nil, func(path []string, field node) {
 		if len(byPath) < maxPaths && pathEndsIn(path, name) {
-			joined := joinPath(path)
+			joined := strings.ToLower(joinPath(path))
 			byPath[joined] = append(byPath[joined], field)
 		}
 	})
 	paths := slices.Collect(maps.Keys(byPath))
-	if _, exact := byPath[name]; exact {
-		paths = []string{name}
+	if whole := strings.ToLower(name); byPath[whole] != nil {
+		paths = []string{whole}
 	}
 	switch {
 	case len(paths) > 1:

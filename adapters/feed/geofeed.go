@@ -60,6 +60,5 @@ func geofeedCell(r row, column int) string {
 
 // isCountry reports whether s is two letters or, as a geofeed may have, empty.
 func isCountry(s string) bool {
-	isLetter := func(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
 	return s == "" || len(s) == 2 && isLetter(s[0]) && isLetter(s[1])
 }

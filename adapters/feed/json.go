@@ -1,33 +1,32 @@
 package feed
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
-	"strconv"
 	"strings"
 )
 
-// parseJSON parses text, which comes after skipped lines of its file.
+// parseJSON parses text, which starts with a bracket and comes after skipped
+// lines of its file.
 func (d Decoder) parseJSON(text []byte, skipped int) (node, error) {
 	sizes, err := measureJSON(text, d.maxJSONValues())
 	if err != nil {
 		return node{}, err
 	}
-	p := jsonParser{text: text, line: skipped + 1, sizes: sizes}
+	p := jsonParser{text: string(text), line: skipped + 1, sizes: sizes}
 	if !json.Valid(text) {
 		err := json.Unmarshal(text, new(json.RawMessage))
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			if strings.HasPrefix(err.Error(), "unexpected end") {
 				return node{}, invalidf("the JSON is cut off after %d bytes", len(text))
 			}
-			p.advance(max(int(syntax.Offset)-1, 0))
+			for p.offset < int(syntax.Offset)-1 {
+				p.step()
+			}
 		}
 		return node{}, invalidf("line %d: bad JSON: %w", p.line, err)
 	}
-	p.tokens = json.NewDecoder(bytes.NewReader(text))
-	p.tokens.UseNumber()
-	return p.value()
+	return p.value(), nil
 }
 
 // measureJSON enforces the limits before a tree is built. It returns at most how
@@ -64,66 +63,82 @@ func measureJSON(text []byte, maxValues int) ([]int32, error) {
 	return sizes, nil
 }
 
-// A jsonParser builds the tree of a valid document.
+// A jsonParser builds the tree of a document that is known to be valid. Its
+// nodes share the text, which the tokens of package json would copy.
 type jsonParser struct {
-	tokens       *json.Decoder
+	text         string
 	sizes        []int32
-	text         []byte
 	offset, line int
 }
 
-// advance counts the lines up to offset.
-func (p *jsonParser) advance(offset int) {
-	for ; p.offset < offset; p.offset++ {
-		if c := p.text[p.offset]; c == '\r' || c == '\n' && (p.offset == 0 || p.text[p.offset-1] != '\r') {
-			p.line++
+// step passes one byte, and counts the lines.
+func (p *jsonParser) step() {
+	if c := p.text[p.offset]; c == '\r' || c == '\n' && (p.offset == 0 || p.text[p.offset-1] != '\r') {
+		p.line++
+	}
+	p.offset++
+}
+
+// peek returns the first byte of the next value or closing bracket.
+func (p *jsonParser) peek() byte {
+	for ; ; p.step() {
+		if c := p.text[p.offset]; c > ' ' && c != ',' && c != ':' {
+			return c
 		}
 	}
 }
 
-func (p *jsonParser) value() (node, error) {
-	token, err := p.tokens.Token()
-	if err != nil {
-		return node{}, err
-	}
-	p.advance(int(p.tokens.InputOffset()))
+func (p *jsonParser) value() node {
+	first := p.peek()
 	n := node{kind: kindScalar, line: int32(p.line)}
-	switch token := token.(type) {
-	case string:
-		n.text = token
-	case json.Number:
-		n.text = string(token)
-	case bool:
-		n.text = strconv.FormatBool(token)
-	case json.Delim:
-		if n.kind = kindArray; token == '{' {
-			n.kind = kindObject
-		}
-		n.kids, err = p.elements(n.kind)
+	switch first {
+	case '[':
+		n.kind, n.kids = kindArray, p.elements(']')
+	case '{':
+		n.kind, n.kids = kindObject, p.elements('}')
+	case '"':
+		n.text = p.quoted()
 	default:
-		n.kind = kindNull
+		rest := p.text[p.offset:]
+		word := rest[:strings.IndexAny(rest, ",]} \t\r\n")] // the document ends in a bracket
+		if p.offset += len(word); word == "null" {
+			n.kind = kindNull
+		} else {
+			n.text = word
+		}
 	}
-	return n, err
+	return n
 }
 
-func (p *jsonParser) elements(parent kind) ([]node, error) {
+func (p *jsonParser) elements(closing byte) []node {
 	kids := make([]node, 0, p.sizes[0])
 	p.sizes = p.sizes[1:]
-	for p.tokens.More() {
-		var key node
-		var err error
-		if parent == kindObject {
-			if key, err = p.value(); err != nil {
-				return nil, err
-			}
+	for p.step(); p.peek() != closing; {
+		key := ""
+		if closing == '}' {
+			key = p.quoted()
 		}
-		kid, err := p.value()
-		if err != nil {
-			return nil, err
-		}
-		kid.key = key.text
+		kid := p.value()
+		kid.key = key
 		kids = append(kids, kid)
 	}
-	_, err := p.tokens.Token()
-	return kids, err
+	p.step()
+	return kids
+}
+
+func (p *jsonParser) quoted() string {
+	rest := p.text[p.offset:]
+	end, escaped := 1, false
+	for ; rest[end] != '"'; end++ {
+		if rest[end] == '\\' {
+			end, escaped = end+1, true
+		}
+	}
+	p.offset += end + 1
+	if !escaped {
+		return rest[1:end]
+	}
+	var text string
+	_ = json.Unmarshal([]byte(rest[:end+1]), &text) // it is valid
+	return text
 }

@@ -22,9 +22,8 @@ const maxTitleRows = 100
 
 // A table is CSV or the like, in which the start of the data has been found.
 type table struct {
-	text      []byte // with LF line ends, and with comments blanked
+	sheet
 	separator rune
-	maxRows   int
 	above     []row // the titles and the header, none of which mentions an address
 	first     row   // the first that holds one
 	dataLine  int   // where the data starts
@@ -56,14 +55,15 @@ func (r row) filled() int {
 // findTable picks the separator by the first row with an address, which should
 // be as wide as the row above it and have its addresses in cells of their own.
 func (d Decoder) findTable(text []byte) (table, error) {
-	clean, err := cleanLines(text)
+	clean, err := newSheet(text)
 	if err != nil {
 		return table{}, err
 	}
 	var best table
 	var bestScore []int
+	whyNot := error(errNoTable)
 	for _, separator := range separators {
-		t := table{text: clean, separator: separator, maxRows: d.maxCIDRs()}
+		t := table{sheet: clean, separator: separator}
 		err := t.scan(func(r row) bool {
 			if slices.ContainsFunc(r.cells, mentionsAddress) {
 				t.first, t.dataLine = r, r.line
@@ -72,9 +72,11 @@ func (d Decoder) findTable(text []byte) (table, error) {
 			t.above = append(t.above, r)
 			return len(t.above) <= maxTitleRows
 		})
-		// Any other error comes of the wrong separator, which then finds no row.
-		if errors.Is(err, setutil.ErrTooLarge) && len(t.above) > 0 {
+		// An error comes of the wrong separator, unless it follows a header.
+		if n := len(t.above); n > 0 && errors.Is(err, setutil.ErrTooLarge) {
 			return table{}, err
+		} else if n > 0 && err != nil && slices.ContainsFunc(t.above[n-1].cells, isAddressHeading) {
+			whyNot = err
 		}
 		addresses, fitsHeader := 0, 0
 		for _, cell := range t.first.cells {
@@ -91,20 +93,25 @@ func (d Decoder) findTable(text []byte) (table, error) {
 		}
 	}
 	if bestScore == nil {
-		return table{}, errNoTable
+		return table{}, whyNot
 	}
 	return best, nil
 }
 
-// isEmptyTable reports whether text has no address, and ends with a header.
+// isEmptyTable reports whether text has no address outside comments, and ends
+// with a header.
 func (d Decoder) isEmptyTable(text []byte) bool {
-	if len(text) > headSize || mentionsAddress(string(text)) {
+	if len(text) > maxLine {
+		return false
+	}
+	clean, err := newSheet(text)
+	if err != nil || clean.doubtful != nil || mentionsAddress(string(clean.text)) {
 		return false
 	}
 	var header row
-	for _, line := range lines(text) {
+	for _, line := range lines(clean.text) {
 		cells := strings.FieldsFunc(string(line), func(r rune) bool { return strings.ContainsRune(separators+`"`, r) })
-		if len(cells) > 0 && !isBlankOrComment(line) {
+		if len(cells) > 0 {
 			header.cells = cells
 		}
 	}
@@ -115,38 +122,13 @@ func (d Decoder) isEmptyTable(text []byte) bool {
 	return slices.ContainsFunc(header.cells, isAddressHeading)
 }
 
-// cleanLines makes of text what package csv can read. The lines keep their
-// numbers.
-func cleanLines(text []byte) ([]byte, error) {
-	clean := make([]byte, 0, len(text)+1)
-	inQuotes, rowStart, rowLine := false, 0, 0
-	for number, line := range lines(text) {
-		if err := checkLineLength(number, line); err != nil {
-			return nil, err
-		}
-		if !inQuotes {
-			rowStart, rowLine = len(clean), number
-		}
-		excelHint := number == 1 && bytes.HasPrefix(line, []byte("sep="))
-		if inQuotes || !excelHint && !isBlankOrComment(line) {
-			clean = append(clean, bytes.TrimRight(line, " ")...)
-			inQuotes = inQuotes != (bytes.Count(line, []byte(`"`))%2 == 1)
-		}
-		if len(clean)-rowStart > maxLine {
-			return nil, tooLargef("the row at line %d is longer than %d bytes: is a quote not closed?", rowLine, maxLine)
-		}
-		clean = append(clean, '\n')
-	}
-	return clean, nil
-}
-
 // scan visits the rows until visit returns false.
 func (t table) scan(visit func(row) bool) error {
 	reader := csv.NewReader(bytes.NewReader(t.text))
 	reader.Comma = t.separator
 	reader.FieldsPerRecord = -1
 	reader.TrimLeadingSpace = t.separator != '\t'
-	for range t.maxRows + 1 {
+	for {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -166,7 +148,6 @@ func (t table) scan(visit func(row) bool) error {
 			return nil
 		}
 	}
-	return tooLargef("more than %d rows", t.maxRows)
 }
 
 // scanData is scan without the rows above the data.

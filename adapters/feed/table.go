@@ -23,7 +23,10 @@ type column struct {
 	mentions  bool // some cell has an address among other words, or part of one
 }
 
-func (t table) survey() (survey, error) {
+func (t table) survey(maxRows int) (survey, error) {
+	if t.rows > maxRows {
+		return survey{}, tooLargef("more than %d rows", maxRows)
+	}
 	s := survey{geofeed: true}
 	err := t.scanData(func(r row) bool {
 		s.rows++
@@ -61,7 +64,7 @@ func (d Decoder) decodeTable(text []byte) (list, error) {
 	if err != nil {
 		return list{}, err
 	}
-	s, err := t.survey()
+	s, err := t.survey(d.maxCIDRs())
 	if err != nil {
 		if len(t.first.cells) == 1 && len(t.above) == 0 {
 			return list{}, errNoTable
@@ -93,6 +96,10 @@ func (d Decoder) decodeTable(text []byte) (list, error) {
 	}
 
 	c := d.newCollector()
+	if t.doubtful != nil && len(t.first.cells) > 1 {
+		c.refuse(t.doubtfulLine, string(t.doubtful), errors.New(
+			"ambiguous: put a space after the # for a comment, or quotes round the first cell for a row"))
+	}
 	lengths := header.lengthColumn(s, chosen)
 	err = t.scanData(func(r row) bool {
 		c.addRow(r, t.separator, chosen, holding, lengths)
@@ -147,6 +154,8 @@ func (t table) convinces(s survey, header row, holding []int) bool {
 		return true
 	case len(holding) > 1 || s.ragged || slices.ContainsFunc(s.columns, func(c column) bool { return c.mentions }):
 		return false
+	case !slices.ContainsFunc(s.columns, func(c column) bool { return c.addresses == 0 && c.filled == s.rows }):
+		return false // the other words are strays
 	}
 	// A single row may be a sentence about an address, or an address and a host name.
 	return s.rows > 1 || holding[0] == 0 && !slices.ContainsFunc(t.first.cells[1:], isMistypedEntry)

@@ -105,14 +105,15 @@ func fromUTF16(body []byte, order binary.ByteOrder) []byte {
 
 // cutLine cuts text at its first LF, CR or CRLF.
 func cutLine(text []byte) (line, rest []byte) {
-	end := bytes.IndexAny(text, "\r\n")
-	switch {
-	case end < 0:
-		return text, nil
-	case bytes.HasPrefix(text[end:], []byte("\r\n")):
-		return text[:end], text[end+2:]
+	for i, c := range text {
+		if c == '\r' && i+1 < len(text) && text[i+1] == '\n' {
+			return text[:i], text[i+2:]
+		}
+		if c == '\r' || c == '\n' {
+			return text[:i], text[i+1:]
+		}
 	}
-	return text[:end], text[end+1:]
+	return text, nil
 }
 
 // lines yields each line of text with its number.

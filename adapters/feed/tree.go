@@ -34,14 +34,19 @@ func (n node) has(key string) bool {
 	return n.get(key).kind != kindNull
 }
 
-// items yields the elements of the arrays under the given key.
+// items yields the elements of the arrays under the given key. Another value in
+// an array's place is yielded itself, so that it is not passed over in silence.
 func (n node) items(key string) iter.Seq[node] {
 	return func(yield func(node) bool) {
 		for _, field := range n.kids {
 			if field.key != key {
 				continue
 			}
-			for _, item := range field.kids {
+			items := field.kids
+			if field.kind == kindScalar || field.kind == kindObject {
+				items = []node{field}
+			}
+			for _, item := range items {
 				if !yield(item) {
 					return
 				}

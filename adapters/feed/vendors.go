@@ -70,11 +70,15 @@ var vendors = []vendor{{
 	recognises: func(root node) bool {
 		return root.has("verifiable_password_authentication") || root.has("hooks") && root.has("git")
 	},
-	read: readKeys,
+	read: readGitHub,
 }, {
 	name:       "Fastly",
 	recognises: func(root node) bool { return root.has("addresses") && root.has("ipv6_addresses") },
-	read:       readKeys,
+	read: func(root node, take takeFunc) {
+		for _, key := range []string{"addresses", "ipv6_addresses"} {
+			take(root, []string{key}, label{"keys", key})
+		}
+	},
 }}
 
 // firstHas reports whether the first object of an array has the given key.
@@ -117,8 +121,9 @@ func readOracle(root node, take takeFunc) {
 	}
 }
 
-// readKeys reads an object whose lists of addresses stand among other things.
-func readKeys(root node, take takeFunc) {
+// readGitHub finds the lists of addresses by their looks: new keys appear often,
+// and some hold other things.
+func readGitHub(root node, take takeFunc) {
 	for i, field := range root.kids {
 		if field.kind == kindArray && (len(field.kids) == 0 || field.holdsAddresses()) {
 			take(node{kids: root.kids[i : i+1]}, []string{field.key}, label{"keys", field.key})
@@ -154,14 +159,15 @@ func (d Decoder) decodeVendor(v vendor, root node) (list, error) {
 	return c.finish(version{})
 }
 
-// parseVersion reads a serial number or a time.
+// parseVersion reads a serial number or a time. The result outlives the document,
+// so it shares no text with it.
 func parseVersion(scheme, text string) (version, bool) {
 	if number, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return version{scheme: scheme, number: number, text: text}, true
+		return version{scheme: scheme, number: number, text: strings.Clone(text)}, true
 	}
 	for _, layout := range []string{"2006-01-02T15:04:05", time.RFC3339} {
 		if t, err := time.Parse(layout, text); err == nil {
-			return version{scheme: scheme, number: t.UnixMicro(), text: text}, true
+			return version{scheme: scheme, number: t.UnixMicro(), text: strings.Clone(text)}, true
 		}
 	}
 	return version{}, false

@@ -14,7 +14,8 @@ import (
 )
 
 // ErrRollback is the cause when a feed's own version is older than that of the
-// last good download, as from a stale mirror.
+// last good download, as from a stale mirror. To accept the older one, remove the
+// cache file and start a new watcher.
 const ErrRollback = errors.ConstError("the version went backwards")
 
 // Config says which feed to download, and how. Only URL is required.
@@ -56,10 +57,12 @@ func (cfg Config) timeout() time.Duration {
 // again with a back-off that respects Retry-After. Until there is a good set
 // there is no event. Wrap the watcher in [watcher.MaxStale] to bound how long a
 // stale set may stay in force.
-func Watch(cfg Config) (watcher.Watcher[setutil.Set], error) {
+//
+// If cfg is not valid, the watcher has already failed with [errors.NotValid].
+func Watch(cfg Config) watcher.Watcher[setutil.Set] {
 	d, err := newDownloader(cfg)
 	if err != nil {
-		return nil, err
+		return watcher.New("feed", func(*watcher.Stage[setutil.Set]) error { return err })
 	}
 	opts := cfg.Poll
 	opts.Interval, opts.Timeout = cmp.Or(opts.Interval, time.Hour), cfg.timeout()
@@ -68,7 +71,7 @@ func Watch(cfg Config) (watcher.Watcher[setutil.Set], error) {
 		s.Distinct(setutil.Set.Equal)
 		s.Poll(opts, p.poll)
 		return nil
-	}), nil
+	})
 }
 
 // Fetch downloads the feed once, with no retry and without the cache file.

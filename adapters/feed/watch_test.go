@@ -91,8 +91,7 @@ func (v *vendor) config(cacheFile string) feed.Config {
 }
 
 func start(t *testing.T, cfg feed.Config) watcher.Watcher[setutil.Set] {
-	w, err := feed.Watch(cfg)
-	require.NoError(t, err)
+	w := feed.Watch(cfg)
 	t.Cleanup(func() { watchertest.Stop(t, w) })
 	return w
 }
@@ -111,9 +110,7 @@ func TestWatchConforms(t *testing.T) {
 			v := new(vendor)
 			cfg := v.config("")
 			cfg.Poll.Interval = 100 * time.Millisecond
-			w, err := feed.Watch(cfg)
-			require.NoError(t, err)
-			return watchertest.Fixture[setutil.Set]{Watcher: w, Set: func(n int) { v.serve(reply{body: state(n).String()}) }}
+			return watchertest.Fixture[setutil.Set]{Watcher: feed.Watch(cfg), Set: func(n int) { v.serve(reply{body: state(n).String()}) }}
 		},
 	})
 }
@@ -245,9 +242,7 @@ func TestWatchStartsFromTheCache(t *testing.T) {
 			require.Len(t, troubles(w), 1)
 			assert.WithinDuration(t, confirmed, troubles(w)[0].Since, 0)
 
-			second, err := feed.Watch(cfg)
-			require.NoError(t, err)
-			_, err = watcher.Next(t.Context(), watcher.MaxStale(second, time.Minute))
+			_, err := watcher.Next(t.Context(), watcher.MaxStale(feed.Watch(cfg), time.Minute))
 			require.ErrorIs(t, err, watcher.ErrStale, "a restart does not reset the clock")
 
 			v.serve(reply{body: awsFeed})
@@ -260,9 +255,8 @@ func TestWatchStartsFromTheCache(t *testing.T) {
 func TestWatchPrefersTheVendorToTheCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		v := &vendor{reply: reply{body: b}}
-		w, err := feed.Watch(v.config(writeCache(t, a, time.Now().Add(-time.Hour))))
-		require.NoError(t, err)
-		w = watcher.MaxStale(w, time.Minute)
+		cfg := v.config(writeCache(t, a, time.Now().Add(-time.Hour)))
+		w := watcher.MaxStale(feed.Watch(cfg), time.Minute)
 		defer watchertest.Stop(t, w)
 		assert.Equal(t, b, watchertest.Next(t, w).String())
 	})
@@ -306,8 +300,7 @@ func TestInvalidConfig(t *testing.T) {
 		{URL: "https://vendor.example", Poll: watcher.PollOptions{Interval: -1}},
 		{URL: "https://vendor.example", Decoder: feed.Decoder{MaxBytes: -1}},
 	} {
-		_, err := feed.Watch(cfg)
-		require.ErrorIs(t, err, errors.NotValid)
+		err := watchertest.Fails(t, feed.Watch(cfg), errors.NotValid)
 		assert.NotContains(t, err.Error(), "secret")
 	}
 }

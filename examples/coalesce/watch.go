@@ -53,7 +53,7 @@ func (c *command) watch(ctx context.Context) error {
 func (c *command) source(ctx context.Context, in input) (watcher.Watcher[setutil.Set], error) {
 	switch {
 	case in.isURL():
-		return feed.Watch(feed.Config{URL: in.name, Decoder: in.decoder, Poll: watcher.PollOptions{Interval: c.interval}})
+		return feed.Watch(feed.Config{URL: in.name, Decoder: in.decoder, Poll: watcher.PollOptions{Interval: c.interval}}), nil
 	case in.name == "-":
 		set, err := c.read(ctx, in)
 		if err != nil {
