@@ -3,6 +3,7 @@ package catacomb
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -31,14 +32,26 @@ func (t Trouble) String() string {
 	return joinNames(t.Source, t.Subject, errorText(t.Err))
 }
 
+type troubleJSON struct {
+	Source  string    `json:"source,omitempty"`
+	Subject string    `json:"subject,omitempty"`
+	Error   string    `json:"error"`
+	Since   time.Time `json:"since"`
+}
+
 // MarshalJSON writes the error as its text.
 func (t Trouble) MarshalJSON() ([]byte, error) {
-	return json.Marshal(struct {
-		Source  string    `json:"source,omitempty"`
-		Subject string    `json:"subject,omitempty"`
-		Error   string    `json:"error"`
-		Since   time.Time `json:"since"`
-	}{t.Source, t.Subject, errorText(t.Err), t.Since})
+	return json.Marshal(troubleJSON{t.Source, t.Subject, errorText(t.Err), t.Since})
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote. The error keeps only its text.
+func (t *Trouble) UnmarshalJSON(data []byte) error {
+	var j troubleJSON
+	if err := json.Unmarshal(data, &j); err != nil {
+		return err
+	}
+	*t = Trouble{Source: j.Source, Subject: j.Subject, Err: errors.New(j.Error), Since: j.Since}
+	return nil
 }
 
 // SetTrouble records that the subject is in trouble or, if err is nil, that it

@@ -3,7 +3,6 @@ package watcher
 import (
 	"context"
 	"maps"
-	"slices"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
 )
@@ -22,16 +21,26 @@ type feeder interface {
 // settle returns once the stage has emitted all that follows from the events
 // emitted upstream so far.
 func (n *node) settle(ctx context.Context) {
-	n.mu.Lock()
-	feeders := slices.Collect(maps.Keys(n.feeders))
-	flush := n.flush
-	n.mu.Unlock()
-	for _, f := range feeders {
+	old, flush := n.feeding()
+	for f := range old {
 		f.settle(ctx)
+	}
+	// Those events may have started new inputs, as they do in a Switch.
+	now, _ := n.feeding()
+	for f := range now {
+		if _, settled := old[f]; !settled {
+			f.settle(ctx)
+		}
 	}
 	if flush != nil {
 		n.do(flush)
 	}
+}
+
+func (n *node) feeding() (feeders map[feeder]struct{}, flush func() error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return maps.Clone(n.feeders), n.flush
 }
 
 func (n *node) addFeeder(f feeder) {

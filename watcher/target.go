@@ -23,6 +23,9 @@ type Resyncer[T any] interface {
 
 // TargetFunc returns the Target whose Apply is apply.
 func TargetFunc[T any](apply func(ctx context.Context, value T) error) Target[T] {
+	if apply == nil {
+		return nil
+	}
 	return targetFunc[T](apply)
 }
 

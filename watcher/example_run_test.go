@@ -1,0 +1,113 @@
+package watcher_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+func ExampleSync() {
+	busy := true
+	scale := watcher.TargetFunc(func(_ context.Context, replicas int) error {
+		if busy {
+			busy = false
+			return errors.New("the server is busy") // trouble, and another try
+		}
+		fmt.Println("scaled to", replicas)
+		return nil
+	})
+	syncer := watcher.Sync(watcher.Const(3), scale, watcher.SyncOptions{Backoff: watcher.Backoff{Min: time.Millisecond}})
+	defer syncer.Kill()
+	fmt.Println("ready:", syncer.WaitReady(context.Background()))
+	// Output:
+	// scaled to 3
+	// ready: <nil>
+}
+
+// After a lost connection, the reader learns of what was deleted meanwhile.
+func ExampleRestart() {
+	connections := []*watcher.Table[string, int]{
+		watcher.NewTable(map[string]int{"a": 1, "b": 2}),
+		watcher.NewTable(map[string]int{"b": 2}),
+	}
+	dialled := 0
+	w := watcher.Restart(func() (watcher.Watcher[watcher.Delta[string, int]], error) {
+		dialled++
+		return connections[dialled-1].Watch(), nil
+	}, watcher.Backoff{Min: time.Millisecond})
+	defer w.Kill()
+
+	show(w)
+	connections[0].Fail(errors.New("connection reset"))
+	show(w)
+	// Output:
+	// {Changed:map[a:1 b:2] Removed:[]}
+	// {Changed:map[b:2] Removed:[a]}
+}
+
+func ExampleSupervise() {
+	tries := 0
+	w := watcher.Supervise("migration", func() (catacomb.Worker, error) {
+		return watcher.Go("run", func(context.Context) error {
+			if tries++; tries < 3 {
+				return errors.New("the table is locked")
+			}
+			return nil
+		}), nil
+	}, watcher.Backoff{Min: time.Millisecond})
+
+	err := w.Wait()
+	fmt.Println(err, "after", tries, "tries")
+	// Output: <nil> after 3 tries
+}
+
+// One failure stops the whole tree, and Run says why.
+func ExampleGroup() {
+	server := watcher.Go("server", func(ctx context.Context) error {
+		<-ctx.Done()
+		fmt.Println("the server has stopped")
+		return nil
+	})
+	job := watcher.Go("job", func(context.Context) error { return errors.New("out of disk") })
+
+	fmt.Println(watcher.Run(context.Background(), watcher.Group("service", server, job)))
+	// Output:
+	// the server has stopped
+	// job: out of disk
+}
+
+// cached is a source that has a value from an hour ago, and cannot get a new one.
+func cached() watcher.Watcher[string] {
+	return watcher.New("feed", func(s *watcher.Stage[string]) error {
+		s.SetTroubleSince("", errors.New("the server is down"), time.Now().Add(-time.Hour))
+		s.Emit("old news")
+		return nil
+	})
+}
+
+func ExampleTroubles() {
+	root := watcher.Group("service", cached())
+	defer root.Kill()
+
+	w := watcher.Troubles(root)
+	defer w.Kill()
+	show(w)
+	// Output: [service: feed: the server is down]
+}
+
+func ExampleWithTroubles() {
+	w := watcher.WithTroubles(cached())
+	defer w.Kill()
+	show(w)
+	// Output: {Value:old news Troubles:[feed: the server is down]}
+}
+
+func ExampleMaxStale() {
+	w := watcher.MaxStale(cached(), time.Minute)
+	fmt.Println(errors.Is(w.Wait(), watcher.ErrStale))
+	// Output: true
+}
