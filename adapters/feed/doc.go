@@ -33,7 +33,7 @@
 // The input may be 64 MiB, before and after decompression, and hold two million
 // rows, CIDRs or JSON values; YAML may be 1 MiB. Those grow with
 // [Decoder.MaxBytes]. Nesting is limited to 32 levels, a table to 16,384 columns,
-// and a line to 1 MiB outside JSON. Input past a limit gives
+// and a line to 1 MiB outside JSON and YAML. Input past a limit gives
 // [setutil.ErrTooLarge].
 //
 // The decoders were checked against saved copies of the vendors' files, and the
