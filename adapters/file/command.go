@@ -40,7 +40,7 @@ func Command(name string, args ...string) func(context.Context) error {
 type tail []byte
 
 func (t *tail) Write(p []byte) (int, error) {
-	all := append(*t, p...) //nolint:gocritic // the result goes back into t
-	*t = all[max(0, len(all)-maxOutput):]
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-maxOutput):]
 	return len(p), nil
 }

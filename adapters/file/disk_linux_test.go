@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,5 +86,24 @@ func TestUnreadableFileIsTrouble(t *testing.T) {
 		awaitTrouble(t, w, syscall.EACCES)
 		require.NoError(t, os.Chmod(path, 0o600))
 		expect(t, w, "192.0.2.2/32")
+	})
+}
+
+func TestRefusedNotificationsAreTrouble(t *testing.T) {
+	disktest.Run(t, func(disk string) {
+		cfg := listConfig(filepath.Join(disk, "list.txt"))
+		cfg.Interval = 10 * time.Millisecond
+		save(t, cfg.Path, "192.0.2.1")
+		require.NoError(t, os.Chown(cfg.Path, disktest.Nobody, -1))
+		require.NoError(t, os.Chmod(disk, 0o711)) // to watch a folder, one must be able to list it
+		end := disktest.Forbidden.Begin(t, disk)
+
+		w := watch(t, cfg)
+		expect(t, w, "192.0.2.1/32")
+		assert.Equal(t, "notifications", awaitTrouble(t, w, syscall.EACCES).Subject)
+		save(t, cfg.Path, "192.0.2.2")
+		expect(t, w, "192.0.2.2/32")
+		end()
+		awaitRecovery(t, w)
 	})
 }

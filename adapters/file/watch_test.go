@@ -326,3 +326,20 @@ func TestStreamOfRenamesDoesNotStarveTheReader(t *testing.T) {
 	})
 	expect(t, w, "198.51.100.0/24")
 }
+
+func TestFileThatNeverSettlesIsTrouble(t *testing.T) {
+	path, w := watchNew(t)
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	var writer sync.WaitGroup
+	t.Cleanup(func() { writer.Wait(); assert.NoError(t, f.Close()) })
+	writer.Go(func() {
+		for n := 0; t.Context().Err() == nil; n++ {
+			_, err := f.WriteAt(fmt.Appendf(nil, "192.0.2.1 # %d", n), 0)
+			assert.NoError(t, err)
+		}
+	})
+	watchertest.AwaitTroubles(t, w, func(all []catacomb.Trouble) bool {
+		return len(all) == 1 && strings.Contains(all[0].Err.Error(), "keeps changing")
+	})
+}
