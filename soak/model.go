@@ -1,0 +1,170 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+// addresses is a set kept in the most obvious way.
+type addresses map[netip.Addr]bool
+
+// span is the latest stretch of time for which something was true.
+type span struct {
+	from, until time.Time // until is zero while it lasts
+}
+
+func (s span) lasts() bool { return !s.from.IsZero() && s.until.IsZero() }
+
+// since reports whether it was true at some moment from t on.
+func (s span) since(t time.Time) bool { return s.lasts() || s.until.After(t) }
+
+// throughout reports whether it was true at every moment from t on.
+func (s span) throughout(t time.Time) bool { return s.lasts() && !s.from.After(t) }
+
+func (s span) with(isTrue bool, now time.Time) span {
+	if isTrue && !s.lasts() {
+		return span{from: now}
+	} else if !isTrue && s.lasts() {
+		s.until = now
+	}
+	return s
+}
+
+// history says when each address was last in a set.
+type history map[netip.Addr]span
+
+func (h history) record(set addresses, now time.Time) {
+	for addr, s := range h {
+		if s.lasts() && !set[addr] {
+			h[addr] = s.with(false, now)
+		}
+	}
+	for addr := range set {
+		h[addr] = h[addr].with(true, now)
+	}
+}
+
+// model knows what is true and what was, and so what the kernel may hold. It
+// hears of each change before etcd or the file does.
+type model struct {
+	lag, grace time.Duration
+
+	mu           sync.Mutex
+	fleet, nat   addresses
+	fleetHistory history
+	natHistory   history
+	fleetInForce span      // there is no override
+	heldUp       time.Time // when the fault began that is holding changes up, if any
+	mayLack      bool      // the set was emptied behind the subject's back
+	mended       time.Time // when the last such fault was over
+}
+
+// newModel returns a model for a subject that is yet to install anything.
+func newModel(lag, grace time.Duration) *model {
+	return &model{lag: lag, grace: grace, fleetHistory: history{}, natHistory: history{}, heldUp: time.Now(), mayLack: true}
+}
+
+func (m *model) setFleet(set addresses) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.fleet = set
+	m.fleetHistory.record(set, time.Now())
+}
+
+func (m *model) setOverride(set addresses) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.nat = set
+	m.natHistory.record(set, time.Now())
+	m.fleetInForce = m.fleetInForce.with(len(set) == 0, time.Now())
+}
+
+// truth returns what the kernel must hold once all is quiet.
+func (m *model) truth() addresses {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.current()
+}
+
+func (m *model) current() addresses {
+	if len(m.nat) > 0 {
+		return m.nat
+	}
+	return m.fleet
+}
+
+// holdUp stops the clock until converged is called.
+func (m *model) holdUp(mayLack bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.heldUp.IsZero() {
+		m.heldUp = time.Now()
+	}
+	m.mayLack = m.mayLack || mayLack
+}
+
+func (m *model) converged() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.heldUp.IsZero() {
+		m.heldUp, m.mayLack, m.mended = time.Time{}, false, time.Now()
+	}
+}
+
+// judge checks what the kernel did at the time seen, or after it. The map says
+// whether each address was admitted. With whole, all others were refused.
+func (m *model) judge(admitted addresses, whole bool, seen time.Time) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !whole && seen.Before(m.mended) {
+		return nil // a connection that began during a fault that is now over
+	}
+	known := seen.Add(-m.lag) // the subject must know all that happened before this
+	if !m.heldUp.IsZero() && m.heldUp.Before(seen) {
+		known = m.heldUp.Add(-m.lag)
+	}
+	for addr, in := range admitted {
+		if in && !m.permits(addr, known.Add(-m.grace)) {
+			return fmt.Errorf("a hole: %s is admitted, and %s", addr, m.describe(addr))
+		}
+	}
+	candidates := admitted
+	if whole {
+		candidates = m.current()
+	}
+	for addr := range candidates {
+		if !admitted[addr] && m.requires(addr, known) {
+			return fmt.Errorf("an outage: %s is refused, and %s", addr, m.describe(addr))
+		}
+	}
+	return nil
+}
+
+// permits lets each input lag on its own, as the subject's do.
+func (m *model) permits(addr netip.Addr, t time.Time) bool {
+	return m.natHistory[addr].since(t) || m.fleetInForce.since(t) && m.fleetHistory[addr].since(t)
+}
+
+func (m *model) requires(addr netip.Addr, t time.Time) bool {
+	return !m.mayLack && (m.natHistory[addr].throughout(t) || m.fleetInForce.throughout(t) && m.fleetHistory[addr].throughout(t))
+}
+
+func (m *model) describe(addr netip.Addr) string {
+	s, where := m.fleetHistory[addr], "the fleet"
+	if nat, ok := m.natHistory[addr]; ok {
+		s, where = nat, "the override"
+	} else if s.lasts() && len(m.nat) > 0 {
+		return "the override hides it"
+	}
+	switch {
+	case s.lasts():
+		return fmt.Sprintf("has been in %s for %s", where, time.Since(s.from).Round(time.Millisecond))
+	case s.from.IsZero():
+		return "was never true"
+	}
+	return fmt.Sprintf("left %s %s ago", where, time.Since(s.until).Round(time.Millisecond))
+}

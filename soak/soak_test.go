@@ -1,0 +1,180 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
+	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// TestMain lets the test binary play the other roles. The last element of -dir
+// names the subject's flaw.
+func TestMain(m *testing.M) {
+	if os.Getenv(roleVariable) == "" {
+		os.Exit(m.Run())
+	}
+	opts, _ := parse(os.Args[1:])
+	os.Exit(run(os.Args[1:], os.Stdout, wrongSubjects[filepath.Base(opts.dir)].flaw))
+}
+
+func runSoak(t *testing.T, name, args string) (status int, output string) {
+	testenv.Root(t, "make a network namespace")
+	testenv.Program(t, "etcd", "etcd 3.4 or later")
+	testenv.Program(t, "nft", "nftables")
+	testenv.Program(t, "ip", "iproute2")
+	dir := t.TempDir() + "/" + name
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	var out strings.Builder
+	status = run(append(strings.Fields(args), "-duration", "0", "-dir", dir), &out, nil)
+	if strings.Contains(out.String(), "to make a network namespace") {
+		testenv.Missing(t, "run with CAP_SYS_ADMIN, to make a network namespace")
+	}
+	log, _ := os.ReadFile(dir + "/subject.log")
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the subject's log:\n%s", log)
+		}
+	})
+	t.Log("\n" + out.String())
+	return status, out.String()
+}
+
+// TestSoak has each fault once, with a lag that suits a busy machine.
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	status, output := runSoak(t, "sound", "-units 2000 -calm 500ms -lag 8s")
+	require.Zero(t, status)
+	for _, f := range faults {
+		require.Contains(t, output, " "+f.name+" ")
+	}
+	require.Regexp(t, `[1-9]\d+ states of the kernel, [1-9]\d+ connections admitted and [1-9]\d+ refused`, output)
+	require.Contains(t, output, "in one life: heap")
+}
+
+type apply = func(context.Context, setutil.Set) error
+
+// each returns the flaw that puts call in the place of each call to the target.
+func each(call func(ctx context.Context, n int, set setutil.Set, sound apply) error) flaw {
+	return func(target watcher.Target[setutil.Set]) watcher.Target[setutil.Set] {
+		n := 0
+		return watcher.TargetFunc(func(ctx context.Context, set setutil.Set) error {
+			n++
+			return call(ctx, n, set, target.Apply)
+		})
+	}
+}
+
+// glitch returns the flaw that, at one call, applies a wrong set and at once the
+// right one.
+func glitch(at int, wrong func(setutil.Set) setutil.Set) flaw {
+	return each(func(ctx context.Context, n int, set setutil.Set, sound apply) error {
+		if n == at {
+			_ = sound(ctx, wrong(set))
+		}
+		return sound(ctx, set)
+	})
+}
+
+var (
+	everSeen setutil.Set
+	hoard    [][]byte
+)
+
+var wrongSubjects = map[string]struct {
+	args, verdict string
+	flaw          flaw
+}{
+	"admits a stranger for an instant": {
+		"-faults row -lag 1m", "a hole: 192.0.2.1 is admitted, and was never true",
+		glitch(3, setutil.MustParse("192.0.2.1").Union),
+	},
+	"opens up for an instant": {
+		"-faults row -lag 1m", "a hole: the interval from 0.0.0.0 has no end",
+		glitch(3, setutil.MustParse("0.0.0.0/0").Union),
+	},
+	"flushes when it starts": {
+		"-faults kill -lag 3s -calm 4s", "an outage: .* is refused, and has been in the fleet",
+		glitch(1, func(setutil.Set) setutil.Set { return setutil.Set{} }),
+	},
+	"never revokes": {
+		"-faults row -lag 3s -calm 1m", "a hole: .* is admitted, and left the fleet",
+		each(func(ctx context.Context, _ int, set setutil.Set, sound apply) error {
+			everSeen = everSeen.Union(set)
+			return sound(ctx, everSeen)
+		}),
+	},
+	"stalls": {
+		"-faults row -lag 1m -patience 10s", "for the subject to converge: the kernel's .* differ",
+		each(func(ctx context.Context, n int, set setutil.Set, sound apply) error {
+			if n > 1 {
+				return nil
+			}
+			return sound(ctx, set)
+		}),
+	},
+	"hides a failure": {
+		"-faults target -lag 1m -patience 10s", "for a report of trouble",
+		each(func(ctx context.Context, _ int, set setutil.Set, sound apply) error {
+			_ = sound(ctx, set)
+			return nil
+		}),
+	},
+	"turns its rules off": {
+		"-faults row -lag 1m -calm 1m", "by a real connection: a hole",
+		each(func(ctx context.Context, n int, set setutil.Set, sound apply) error {
+			if n == 3 {
+				_, _ = tool(ctx, "", "nft", "add table inet soak { flags dormant; }")
+			}
+			return sound(ctx, set)
+		}),
+	},
+	"crashes": {
+		"-faults row -lag 1m", "subject ended by itself",
+		glitch(3, func(setutil.Set) setutil.Set { panic("a bug") }),
+	},
+	"leaks memory": {
+		"-faults row,row,row -lag 1m", "a leak: the heap grew",
+		each(func(ctx context.Context, _ int, set setutil.Set, sound apply) error {
+			hoard = append(hoard, make([]byte, 256<<10))
+			return sound(ctx, set)
+		}),
+	},
+	"leaks goroutines": {
+		"-faults row,row,row -lag 1m", "a leak: the goroutines grew",
+		each(func(ctx context.Context, _ int, set setutil.Set, sound apply) error {
+			go time.Sleep(time.Hour)
+			return sound(ctx, set)
+		}),
+	},
+}
+
+func TestWrongSubjectsFail(t *testing.T) {
+	t.Parallel()
+	for name, subject := range wrongSubjects {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			status, output := runSoak(t, name, "-units 200 -grace 100ms -calm 0 "+subject.args)
+			require.Equal(t, 1, status)
+			require.Regexp(t, "FAIL: .*"+subject.verdict, output)
+		})
+	}
+}
+
+func TestIsolationIsChecked(t *testing.T) {
+	here, err := os.Readlink("/proc/self/ns/net")
+	require.NoError(t, err)
+	for _, outside := range []string{"", here} {
+		t.Setenv(outsideVariable, outside)
+		require.ErrorContains(t, checkIsolation(), "not in a network namespace of its own")
+	}
+}
