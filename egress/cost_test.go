@@ -48,10 +48,10 @@ func TestAChangeCostsLittleInAnyFleet(t *testing.T) {
 		build  func(*testing.T, *fleet) *egress.Watcher
 		allocs float64
 	}{
-		"joined": {func(t *testing.T, f *fleet) *egress.Watcher { return f.watch(t) }, 20},
+		"joined": {func(t *testing.T, f *fleet) *egress.Watcher { return f.watch(t) }, 10},
 		"shaped": {func(t *testing.T, f *fleet) *egress.Watcher {
 			return shape(t, egress.ShapeConfig{Exclude: newList("10.0.9.0/24"), Bounds: new(setutil.MustParse("10.0.0.0/8"))}, f.watch(t), newList("10.255.0.0/16"))
-		}, 80},
+		}, 40},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			measure := func(n int) (allocs, bytes float64, goroutines int) {
@@ -75,7 +75,6 @@ func TestAChangeCostsLittleInAnyFleet(t *testing.T) {
 			_, smallBytes, smallGoroutines := measure(500)
 			synctest.Wait()
 			allocs, bytes, goroutines := measure(50_000)
-			t.Log(allocs, bytes/200, smallBytes/200, goroutines)
 			assert.LessOrEqual(t, allocs, c.allocs)
 			assert.Less(t, bytes, 3*smallBytes, "for 100 times the fleet")
 			assert.InDelta(t, smallGoroutines, goroutines, 2)

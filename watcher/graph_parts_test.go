@@ -43,6 +43,40 @@ func (w *world) stateLeaf() blueprint[int, int] {
 	}
 }
 
+// pump copies a watcher through a channel, into FromChan or a Func.
+func pump(in ints, fromChan bool) ints {
+	return watcher.New("pump", func(s *watcher.Stage[int]) error {
+		ch := make(chan int)
+		var out ints
+		if fromChan {
+			out = watcher.FromChan(ch)
+		} else {
+			out = watcher.Func("func", func(ctx context.Context, s *watcher.Stage[int]) error {
+				for {
+					select {
+					case n := <-ch:
+						s.Emit(n)
+					case <-ctx.Done():
+						return ctx.Err()
+					}
+				}
+			})
+		}
+		watcher.Follow(s, "", out, func(n int) error {
+			s.Emit(n)
+			return nil
+		})
+		watcher.Follow(s, "", in, func(n int) error {
+			select {
+			case ch <- n:
+			case <-s.Context().Done():
+			}
+			return nil
+		})
+		return nil
+	})
+}
+
 func (w *world) stateGraph(depth int) blueprint[int, int] {
 	if depth == 0 {
 		return w.stateLeaf()

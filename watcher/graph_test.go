@@ -1,7 +1,6 @@
 package watcher_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -192,7 +191,7 @@ func drive[T, S any](t *testing.T, w *world, graph blueprint[T, S], holds S, tak
 	mu.Lock()
 	got := fmt.Sprint(holds)
 	mu.Unlock()
-	require.Equal(t, fmt.Sprint(want), got, graph.text)
+	require.Equal(t, fmt.Sprint(want), got, "%s\n%v", graph.text, catacomb.Inspect(root))
 	require.NoError(t, catacomb.Stop(root), graph.text)
 	return "converged"
 }
@@ -223,37 +222,4 @@ func TestRandomGraphs(t *testing.T) {
 	for _, end := range []string{"converged", "failed", "killed"} {
 		require.Greater(t, ends[end], graphRuns/10, "too few runs %s", end)
 	}
-}
-
-// pump is a source that copies another, by the given way in.
-func pump(in watcher.Watcher[int], viaChannel bool) watcher.Watcher[int] {
-	return watcher.New("pump", func(s *watcher.Stage[int]) error {
-		ch := make(chan int)
-		out := watcher.Func("func", func(ctx context.Context, s *watcher.Stage[int]) error {
-			for {
-				select {
-				case n := <-ch:
-					s.Emit(n)
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			}
-		})
-		if viaChannel {
-			out.Kill()
-			out = watcher.FromChan(ch)
-		}
-		watcher.Follow(s, "", out, func(n int) error {
-			s.Emit(n)
-			return nil
-		})
-		watcher.Follow(s, "", in, func(n int) error {
-			select {
-			case ch <- n:
-			case <-s.Context().Done():
-			}
-			return nil
-		})
-		return nil
-	})
 }

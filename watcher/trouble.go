@@ -31,55 +31,8 @@ func Troubles(root catacomb.Worker) Watcher[[]catacomb.Trouble] {
 			s.Emit(troublesOf(root))
 			return nil
 		}
-		onTrouble(s, root, func(<-chan struct{}) { s.Do(look) })
+		onTrouble(s, root, func() { s.Do(look) })
 		return look()
-	})
-}
-
-// Troubled is a state, with the troubles of the watchers that it came from.
-type Troubled[T any] struct {
-	Value    T
-	Troubles []catacomb.Trouble
-}
-
-// WithTroubles pairs each state of w with the troubles in its tree, and emits
-// when either changes. It serves a consumer that must not act on a stale value:
-// the troubles clear only once the value that came with the recovery has passed
-// through every stage of w.
-//
-//	w    ─a──────trouble─────b, recovered─
-//	out  ─a []───a [trouble]─b []─────────
-func WithTroubles[T any](w Watcher[T]) Watcher[Troubled[T]] {
-	return New("with troubles", func(s *Stage[Troubled[T]]) error {
-		var (
-			current Troubled[T]
-			ready   bool
-		)
-		Follow(s, "", w, func(value T) error {
-			current.Value, ready = value, true
-			if troubles := troublesOf(w); len(troubles) > 0 {
-				current.Troubles = troubles
-			}
-			s.Emit(current)
-			return nil
-		})
-		onTrouble(s, w, func(again <-chan struct{}) {
-			troubles := troublesOf(w)
-			if len(troubles) == 0 {
-				s.node.settle(s.node.ctx)
-			}
-			s.Do(func() error {
-				overtaken := len(troubles) == 0 && len(again) > 0
-				if overtaken || sameTroubles(current.Troubles, troubles) {
-					return nil
-				}
-				if current.Troubles = troubles; ready {
-					s.Emit(current)
-				}
-				return nil
-			})
-		})
-		return onlyStates[T]("WithTroubles", "Collect first")
 	})
 }
 
@@ -121,7 +74,7 @@ func MaxStale[T any](w Watcher[T], limit time.Duration) Watcher[T] {
 			s.Emit(event)
 			return nil
 		})
-		onTrouble(s, w, func(<-chan struct{}) { s.Do(check) })
+		onTrouble(s, w, func() { s.Do(check) })
 		if limit <= 0 {
 			return errors.NotValidf("MaxStale of %v", limit)
 		}
@@ -130,15 +83,15 @@ func MaxStale[T any](w Watcher[T], limit time.Duration) Watcher[T] {
 }
 
 // onTrouble calls look, from a task of the stage, when the troubles in the tree
-// of w may have changed. If again holds a signal, look will be called again.
-func onTrouble[T any](s *Stage[T], w catacomb.Worker, look func(again <-chan struct{})) {
+// of w may have changed.
+func onTrouble[T any](s *Stage[T], w catacomb.Worker, look func()) {
 	changed := make(chan struct{}, 1)
 	catacomb.NotifyTrouble(s.node.ctx, w, changed)
 	s.Go(func(ctx context.Context) error {
 		for {
 			select {
 			case <-changed:
-				look(changed)
+				look()
 			case <-ctx.Done():
 				return nil
 			}

@@ -47,13 +47,14 @@ func TestARecoveryNeverOvertakesItsValue(t *testing.T) {
 		}
 		bubble(t, name, func(t *testing.T) {
 			source, stage := manual[int]("feed")
+			stage.SetTrouble("one row", errBoom) // it lasts throughout
 			paired := watcher.WithTroubles(wrap(watcher.Map(wrap(source), identity)))
 			var (
 				fresh int   // the value that the last recovery came with
 				stale []int // the older ones that passed for fresh
 			)
 			w := running(t, watcher.Map(paired, func(e watcher.Troubled[int]) (watcher.Troubled[int], error) {
-				if len(e.Troubles) == 0 && e.Value != fresh {
+				if len(e.Troubles) == 1 && e.Value != fresh {
 					stale = append(stale, e.Value)
 				}
 				return e, nil
@@ -62,12 +63,14 @@ func TestARecoveryNeverOvertakesItsValue(t *testing.T) {
 			for n := 1; n <= 100; n++ {
 				stage.SetTrouble("", errBoom)
 				advance(time.Minute)
-				require.NotEmpty(t, offered(t, w).Troubles)
+				require.Len(t, offered(t, w).Troubles, 2)
 				fresh = n
 				stage.Emit(n)
 				stage.SetTrouble("", nil)
 				advance(time.Minute)
-				require.Equal(t, watcher.Troubled[int]{Value: n}, offered(t, w))
+				last := offered(t, w)
+				require.Equal(t, n, last.Value)
+				require.Len(t, last.Troubles, 1)
 			}
 			assert.Empty(t, stale)
 		})
