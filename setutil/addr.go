@@ -9,7 +9,8 @@ import (
 
 // half is half an address. Go compiles generic code once for each integer
 // type, with no indirect calls, so writing an address as two halves gives each
-// family its own machine code from one source.
+// family its own machine code from one source. The hottest methods ask whether
+// ^H(0) == 0xffff, which is a constant there, and treat IPv4 as one word.
 type half interface{ ipv4 | ipv6 }
 
 type (
@@ -30,13 +31,15 @@ func lastAddr[H half]() addr[H] { return addr[H]{^H(0), ^H(0)} }
 // addr4 converts an IPv4 address, mapped or not.
 func addr4(ip netip.Addr) addr[ipv4] {
 	b := ip.As4()
-	v := binary.BigEndian.Uint32(b[:])
-	return addr[ipv4]{lo: ipv4(v), hi: ipv4(v >> 16)}
+	return addrFromWord(binary.BigEndian.Uint32(b[:]))
 }
 
+func addrFromWord(v uint32) addr[ipv4] { return addr[ipv4]{lo: ipv4(v), hi: ipv4(v >> 16)} }
+
+// addr6 converts an IPv6 address.
 func addr6(ip netip.Addr) addr[ipv6] {
-	b := ip.As16()
-	return addr[ipv6]{lo: binary.BigEndian.Uint64(b[8:]), hi: binary.BigEndian.Uint64(b[:8])}
+	b := ip.AsSlice() // As16 copies the array, which stalls the processor
+	return addr[ipv6]{lo: binary.BigEndian.Uint64(b[8:]), hi: binary.BigEndian.Uint64(b)}
 }
 
 func (a addr[H]) ip() netip.Addr {
@@ -61,12 +64,25 @@ func (a addr[H]) ip6() netip.Addr {
 
 // below returns 1 if a < b and 0 if not, without a branch to mispredict.
 func (a addr[H]) below(b addr[H]) int {
+	if ^H(0) == 0xffff {
+		return int((uint64(uint32(a.lo)|uint32(a.hi)<<16) - uint64(uint32(b.lo)|uint32(b.hi)<<16)) >> 63)
+	}
 	_, borrow := bits.Sub64(uint64(a.lo), uint64(b.lo), 0)
 	_, borrow = bits.Sub64(uint64(a.hi), uint64(b.hi), borrow)
 	return int(borrow)
 }
 
 func (a addr[H]) less(b addr[H]) bool { return a.below(b) != 0 }
+
+// apartFrom reports whether a+1 < b, so that there is a gap between them.
+func (a addr[H]) apartFrom(b addr[H]) bool {
+	if ^H(0) == 0xffff {
+		return (uint64(a.lo)|uint64(a.hi)<<16)+1 < uint64(b.lo)|uint64(b.hi)<<16
+	}
+	lo, borrow := bits.Sub64(uint64(b.lo), uint64(a.lo), 0)
+	hi, borrow := bits.Sub64(uint64(b.hi), uint64(a.hi), borrow)
+	return borrow == 0 && hi|lo>>1 != 0
+}
 
 func (a addr[H]) plus(b addr[H]) addr[H] {
 	sum := addr[H]{a.lo + b.lo, a.hi + b.hi}
@@ -114,7 +130,7 @@ func (a addr[H]) bigInt() *big.Int { return new(big.Int).SetBytes(a.ip().AsSlice
 // shifted returns the low 64 bits of a >> n.
 func (a addr[H]) shifted(n int) uint64 {
 	switch {
-	case halfBits[H]() == 16:
+	case ^H(0) == 0xffff:
 		return uint64(uint32(a.lo)|uint32(a.hi)<<16) >> (n & 63)
 	case n >= 64:
 		return uint64(a.hi) >> (n & 63)

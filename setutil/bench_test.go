@@ -31,6 +31,15 @@ func BenchmarkOf(b *testing.B) {
 	})
 }
 
+func BenchmarkContains(b *testing.B) {
+	atEachSize(b, func(b *testing.B, prefixes []netip.Prefix) {
+		s := Of(prefixes[:len(prefixes)/2]...)
+		for i := 0; b.Loop(); i++ {
+			s.Contains(prefixes[i%len(prefixes)].Addr())
+		}
+	})
+}
+
 func BenchmarkChange(b *testing.B) {
 	atEachSize(b, func(b *testing.B, prefixes []netip.Prefix) {
 		var c Counted

@@ -128,12 +128,13 @@ func treeOf[H half](spans []span[H]) *tree[H] {
 
 // coalesce joins, in place, the sorted spans that touch.
 func coalesce[H half](spans []span[H]) []span[H] {
-	n := 0
+	n, prev := 0, &spans[0]
 	for i := 1; i < len(spans); i++ {
-		switch s, prev := &spans[i], &spans[n]; {
-		case prev.last.less(s.first) && prev.last.next() != s.first:
+		switch s := &spans[i]; {
+		case prev.last.apartFrom(s.first):
 			n++
-			spans[n] = *s
+			prev = &spans[n]
+			*prev = *s
 		case prev.last.less(s.last):
 			prev.last = s.last
 		}

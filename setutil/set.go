@@ -1,6 +1,7 @@
 package setutil
 
 import (
+	"encoding/binary"
 	"iter"
 	"math/big"
 	"net/netip"
@@ -21,13 +22,8 @@ type Set struct {
 // and mapped ones shorter than /96.
 func Of(prefixes ...netip.Prefix) Set {
 	v4, v6 := make([]span[ipv4], 0, 4), make([]span[ipv6], 0, 4)
-	for i := range prefixes {
+	for i := 0; i < len(prefixes); i++ {
 		p := &prefixes[i]
-		if p.Bits() == 32 && p.Addr().Is4() && len(v4) < cap(v4) { // the bulk of most large inputs
-			a := addr4(p.Addr())
-			v4 = append(v4, span[ipv4]{a, a})
-			continue
-		}
 		switch is4, hostBits := classify(*p); {
 		case hostBits < 0:
 		case is4:
@@ -35,6 +31,8 @@ func Of(prefixes ...netip.Prefix) Set {
 				v4 = slices.Grow(v4, len(prefixes)-i)
 			}
 			v4 = append(v4, block(addr4(p.Addr()), hostBits))
+			n := copyHosts4(v4[len(v4):cap(v4)], prefixes[i+1:])
+			v4, i = v4[:len(v4)+n], i+n
 		default:
 			if len(v6) == cap(v6) {
 				v6 = slices.Grow(v6, len(prefixes)-i)
@@ -43,6 +41,21 @@ func Of(prefixes ...netip.Prefix) Set {
 		}
 	}
 	return Set{v4: treeOf(v4), v6: treeOf(v6)}
+}
+
+// copyHosts4 converts the single IPv4 addresses that prefixes starts with, which
+// are the bulk of most large inputs. It returns how many it put in dst.
+func copyHosts4(dst []span[ipv4], prefixes []netip.Prefix) int {
+	n := min(len(dst), len(prefixes))
+	for i := range n {
+		p, place := &prefixes[i], &dst[i]
+		if p.Bits() != 32 || !p.Addr().Is4() {
+			return i
+		}
+		a := addrFromWord(binary.BigEndian.Uint32(p.Addr().AsSlice())) // addr4, without a call
+		*place = span[ipv4]{a, a}
+	}
+	return n
 }
 
 // classify returns the family of p and its number of host bits, which is

@@ -43,6 +43,7 @@ func TestCoalescing(t *testing.T) {
 		"siblings":              {"203.0.113.0/26 203.0.113.64/26 203.0.113.128/25", "203.0.113.0/24"},
 		"neighbours only":       {"192.0.2.1/32 192.0.2.2/32", "192.0.2.1/32 192.0.2.2/32"},
 		"both families":         {"2001:db8::/33 2001:db8:8000::/33 192.0.2.0/24", "192.0.2.0/24 2001:db8::/32"},
+		"three lists":           {"192.0.2.0/25 192.0.2.128/25 2001:db8::/48", "192.0.2.0/24 2001:db8::/48"},
 		"duplicates":            {"192.0.2.7/32 192.0.2.7/32 2001:db8::7/128", "192.0.2.7/32 2001:db8::7/128"},
 		"an IPv6 overlap":       {"2001:db8:1::/64 2001:db8:1::5/128", "2001:db8:1::/64"},
 		"host bits":             {"192.0.2.77/24 2001:db8::1/32", "192.0.2.0/24 2001:db8::/32"},
@@ -65,6 +66,8 @@ func TestCoalescing(t *testing.T) {
 			}
 			requireSet(t, want, counted.Snapshot())
 			requireSet(t, want, united)
+			require.True(t, united.Equal(Of(in...)), "in the other order")
+			require.Equal(t, Of(in...).String(), united.String(), "in the other order")
 		})
 	}
 	require.True(t, Of(netip.Prefix{}, netip.PrefixFrom(netip.IPv4Unspecified(), 33)).IsEmpty())

@@ -14,24 +14,18 @@ func sortSpans[H half](spans []span[H]) { radixSort(spans, nil) }
 // enough of them to tell most spans apart, and then sorts each run that is left.
 // So long IPv6 addresses take no more passes than IPv4 ones.
 func radixSort[H half](spans, scratch []span[H]) {
-	if len(spans) <= insertionMax {
+	switch {
+	case len(spans) <= insertionMax:
 		insertionSort(spans)
 		return
-	}
-	var differ addr[H]
-	descents := 0
-	for i, s := range spans[1:] {
-		differ = differ.or(s.first.xor(spans[i].first))
-		descents += s.first.below(spans[i].first)
-	}
-	if descents == 0 {
+	case nextDescent(spans, 1) == len(spans):
 		return
 	}
 	if scratch == nil {
 		scratch = make([]span[H], len(spans))
 	}
 
-	top := differ.bitLen()
+	top := differingBits(spans)
 	wanted := min(bits.Len(uint(len(spans)))+4, top)
 	passes := (wanted + maxDigitBits - 1) / maxDigitBits
 	digitBits := (wanted + passes - 1) / passes
@@ -49,6 +43,25 @@ func radixSort[H half](spans, scratch []span[H]) {
 	}
 }
 
+// nextDescent returns the index of the first span from i on that starts before
+// the one ahead of it, or len(spans).
+func nextDescent[H half](spans []span[H], i int) int {
+	for i < len(spans) && spans[i].first.below(spans[i-1].first) == 0 {
+		i++
+	}
+	return i
+}
+
+// differingBits returns how many bits follow those that every span starts with.
+func differingBits[H half](spans []span[H]) int {
+	var differ addr[H]
+	first, topBit := spans[0].first, ^(^H(0) >> 1)
+	for i := 1; i < len(spans) && differ.hi < topBit; i++ {
+		differ = differ.or(spans[i].first.xor(first))
+	}
+	return differ.bitLen()
+}
+
 // sortByDigit copies from into to, in the stable order of one digit.
 func sortByDigit[H half](to, from []span[H], shift, digitBits int) {
 	var next [1 << maxDigitBits]uint32
@@ -62,18 +75,17 @@ func sortByDigit[H half](to, from []span[H], shift, digitBits int) {
 		sum += n
 	}
 	for i := range from {
-		digit := from[i].first.shifted(shift) & mask
-		to[next[digit]] = from[i]
-		next[digit]++
+		s := &from[i]
+		n := &next[s.first.shifted(shift)&mask]
+		place := &to[*n]
+		*n++
+		*place = *s // between two pointers, an IPv4 span moves as one word
 	}
 }
 
 // sortRuns finishes sorting spans that are in order but for the unsorted bits.
 func sortRuns[H half](spans, scratch []span[H], unsorted addr[H]) {
-	for i := 1; i < len(spans); i++ {
-		if !spans[i].first.less(spans[i-1].first) {
-			continue
-		}
+	for i := nextDescent(spans, 1); i < len(spans); i = nextDescent(spans, i) {
 		run := spans[i].first.or(unsorted)
 		start := i - 1
 		for start > 0 && spans[start-1].first.or(unsorted) == run {

@@ -16,7 +16,7 @@ func (s span[H]) size() addr[H] { return s.last.minus(s.first).next() }
 
 // reaches reports whether s ends no earlier than just before a, so that a
 // later span that starts at a would join it.
-func (s span[H]) reaches(a addr[H]) bool { return !s.last.less(a) || s.last.next() == a }
+func (s span[H]) reaches(a addr[H]) bool { return !s.last.apartFrom(a) }
 
 // enclosing returns the smallest CIDR that holds s.
 func (s span[H]) enclosing() span[H] { return block(s.first, s.first.xor(s.last).bitLen()) }
@@ -87,8 +87,14 @@ func appendPrefixes[H half](dst []netip.Prefix, spans []span[H]) []netip.Prefix 
 // search returns the index of the first of the sorted spans that ends at or
 // after a, or of the last if none does. There must be at least one span.
 func search[H half](spans []span[H], a addr[H]) int {
-	i := 0
-	for n := len(spans); n > 1; n -= n >> 1 {
+	i, n := 0, len(spans)
+	if n > 8 { // find the right quarter with loads that wait for memory together
+		quarter := (n + 3) >> 2
+		i = quarter*(spans[quarter-1].last.below(a)+spans[2*quarter-1].last.below(a)) +
+			(n-3*quarter)*spans[n-quarter-1].last.below(a)
+		n = quarter
+	}
+	for ; n > 1; n -= n >> 1 {
 		i += n >> 1 & -spans[i+n>>1-1].last.below(a)
 	}
 	return i
