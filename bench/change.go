@@ -27,7 +27,8 @@ func (b *bench) changeRow() error {
 	in := input{n: b.size(100_000)}
 	r, err := b.measure(oneChange, in)
 	if err == nil {
-		b.faster(fmt.Sprintf("a machine's address changes, until the consumer has the set and its diff, %v", in), r, netipxRebuild, 2000)
+		what := fmt.Sprintf("a machine's address changes, until the consumer has the set and its diff, %v", in)
+		b.faster(what, r, netipxRebuild, 2000)
 	}
 	return err
 }

@@ -5,12 +5,14 @@ go 1.26.0
 require (
 	github.com/cidrwatch/cidrwatch v0.0.0
 	github.com/gaissmai/bart v0.30.0
+	github.com/stretchr/testify v1.12.1
 	go4.org/netipx v0.0.0-20260823151212-3075585bcbeb
 )
 
 require (
 	github.com/juju/collections v1.0.4 // indirect
 	github.com/juju/errors v1.0.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
 	golang.org/x/net v0.2.0 // indirect
 	gopkg.in/tomb.v2 v2.0.0-20161208151619-d5d1b5820637 // indirect
 )

@@ -74,7 +74,7 @@ func main() {
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "measure only these `names`, separated by commas: "+rowNames())
 	flag.BoolVar(&o.quick, "quick", false, "run each row once on small inputs, to check the answers")
-	flag.IntVar(&o.rounds, "rounds", 5, "take the best of this many samples")
+	flag.IntVar(&o.rounds, "rounds", 5, "take the best of up to this many samples")
 	flag.DurationVar(&o.sample, "time", 200*time.Millisecond, "the least time that a sample lasts")
 	flag.StringVar(&o.list, "list", "", "also measure this `file`, which has one address or CIDR a line")
 	flag.StringVar(&o.chart, "chart", "", "draw the cost of a change against the fleet's size in this SVG `file`")

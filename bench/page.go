@@ -40,7 +40,7 @@ func writeDoc(path, results string) error {
 
 // setting says what was measured, how, and on what.
 func setting(o options) string {
-	text := fmt.Sprintf("Measured on %s, %d cores, %s/%s, with %s. Each time is the best of %d samples.\nPeers: %s.\n",
+	text := fmt.Sprintf("Measured on %s, %d cores, %s/%s, with %s. Each time is the best of up to %d samples.\nPeers: %s.\n",
 		processor(), runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, runtime.Version(), o.rounds, strings.Join(peers(), ", "))
 	if o.quick {
 		text += "This was a quick run, which checks the answers. Its times mean little.\n"
@@ -67,7 +67,7 @@ func peers() []string {
 			}
 		}
 	}
-	if out, err := exec.Command("iprange", "--version").Output(); err == nil {
+	if out, _ := exec.Command("iprange", "--version").CombinedOutput(); len(out) > 0 { // it exits with 1
 		first, _, _ := strings.Cut(string(out), "\n")
 		versions = append(versions, first)
 	}

@@ -12,6 +12,10 @@ import (
 // ours is the name under which cidrwatch competes.
 const ours = "cidrwatch"
 
+// longRace is the time after which two rounds are enough: samples so long
+// even out the noise by themselves.
+const longRace = 20 * time.Second
+
 // contender is one way to do a piece of work.
 type contender struct {
 	name   string
@@ -40,8 +44,11 @@ func (r result) lead(peer string) float64 { return r.of(peer) / r.of(ours) }
 // of the machine falls on all of them. Noise only adds time, so it keeps the
 // best sample of each. Then it checks their answers.
 func (b *bench) race(title string, contenders ...contender) (result, error) {
-	best := make(result, len(contenders))
+	best, began := make(result, len(contenders)), time.Now()
 	for round := range b.rounds {
+		if round >= 2 && time.Since(began) > longRace {
+			break
+		}
 		for i, c := range contenders {
 			runtime.GC() // nobody pays for another's garbage
 			var seconds float64
