@@ -235,7 +235,7 @@ var badSamples = map[string]sample{
 	"geofeed entry":       {geofeed + "203.0.113,FR,,,\n", "NL", `line 5: "203.0.113"`},
 	"geofeed first row":   {"203.0.113,FR,,,\n" + geofeed, "", `line 1: "203.0.113"`},
 	"delegated selector":  {delegatedFile, "ZZ", "countries: KE, ZA"},
-	"delegated cut off":   {delegatedFile[:strings.Index(delegatedFile, "example|ZZ")], "", "4 of the 6 records"},
+	"delegated cut off":   {strings.Split(delegatedFile, "example|ZZ")[0], "", "4 of the 6 records"},
 	"delegated cut line":  {delegatedFile[:len(delegatedFile)-8], "", `unknown status "alloc"`},
 	"delegated overflow":  {"x|KE|ipv4|255.255.255.0|257|20200101|allocated\n", "", "size"},
 	"delegated no size":   {"x|KE|ipv4|192.0.2.0|0|20200101|allocated\n", "", "size"},

@@ -106,7 +106,7 @@ func TestWatchConforms(t *testing.T) {
 	watchertest.Conform(t, watchertest.Suite[setutil.Set, setutil.Set]{
 		Want: state,
 		Late: true,
-		Start: func(t *testing.T) watchertest.Fixture[setutil.Set] {
+		Start: func(*testing.T) watchertest.Fixture[setutil.Set] {
 			v := new(vendor)
 			cfg := v.config("")
 			cfg.Poll.Interval = 100 * time.Millisecond
