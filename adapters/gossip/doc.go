@@ -49,9 +49,9 @@
 //
 // A member that is killed with [Member.Kill] says goodbye, and its announcement
 // goes at once. One that crashes keeps it until it is declared dead: among five,
-// with the default timers, after about 8 seconds, and 30 at worst. It can restart
-// under its name before that, at any address, and the new run's announcement
-// replaces the old one's.
+// with the default timers, after about 8 seconds, or about 30 if no second member
+// confirms it. It can restart under its name before that, at any address, and the
+// new run's announcement replaces the old one's.
 //
 // Nobody can tell a partition from a crash, and there is no quorum. Each side sees
 // the same thing, whatever its size:
@@ -88,6 +88,9 @@
 // address: bound the set with package egress. Memberlist does not detect replays.
 // An old message cannot undo a write that a member has seen, but it can make a
 // departed member seem alive until it is declared dead again.
+//
+// Give each cluster its own key. Two that share one merge if a member of one takes
+// the address of a dead member of the other.
 //
 // # Limits
 //

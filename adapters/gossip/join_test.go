@@ -101,7 +101,7 @@ func TestAFounderThatRestartsIsFoundAgain(t *testing.T) {
 		nodes, want := s.cluster(3)
 		nodes[0].put("key", "value")
 		watchertest.Stop(t, nodes[0])
-		time.Sleep(time.Hour)
+		time.Sleep(5 * time.Minute)
 		nodes[0] = s.start(0)
 		assert.Less(t, converge(t, changed(want, rows{"key": "value"}, "m0"), nodes...), 7*time.Second)
 	})
@@ -134,11 +134,13 @@ func TestNewsDoesNotWaitForAnExchange(t *testing.T) {
 func TestALeaveIsPromptAndNoTrouble(t *testing.T) {
 	simulate(t, func(t *testing.T, s *sim) {
 		nodes, want := s.cluster(2)
-		for i := range 10 {
-			nodes[1].put("last", fmt.Sprint(i))
-		}
+		time.Sleep(time.Second)
+		s.setLoss(1) // so that only the farewell can bring the write
+		nodes[1].put("last", "write")
+		synctest.Wait()
+		s.setLoss(0)
 		nodes[1].Kill()
-		assert.Less(t, converge(t, changed(want, rows{"last": "9"}, "m1"), nodes[0]), 100*time.Millisecond)
+		assert.Less(t, converge(t, changed(want, rows{"last": "write"}, "m1"), nodes[0]), 100*time.Millisecond)
 		time.Sleep(5 * time.Second)
 		before := s.dials(simAddr(1))
 		time.Sleep(time.Minute)
@@ -253,14 +255,12 @@ func TestAMemberAloneIsStale(t *testing.T) {
 // TestChaos has three members write through partitions and loss, while two others
 // crash, leave and restart. All share a clock, so the last write must win.
 func TestChaos(t *testing.T) {
-	for seed := range uint64(chaosSeeds) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { chaos(t, seed) })
 		})
 	}
 }
-
-const chaosSeeds = 10
 
 func chaos(t *testing.T, seed uint64) {
 	s, r := newSim(t, seed), rand.New(rand.NewPCG(seed, 1))

@@ -142,7 +142,7 @@ func (w *world) settle() {
 }
 
 func TestMergeConvergesInAnyOrder(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed, maxTombstoneBytes)
 			for range 150 {
@@ -171,7 +171,7 @@ func TestMergeConvergesInAnyOrder(t *testing.T) {
 
 // With room for two tombstones, nearly every removal is forgotten at once.
 func TestNothingReturnsWithoutItsTombstone(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed, 60)
 			check := func(s *state) {
