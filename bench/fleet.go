@@ -123,12 +123,13 @@ func receive[T any](w watcher.Watcher[T]) (T, error) {
 func await(sets <-chan setutil.Set, last, want setutil.Set) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	for open := true; !last.Equal(want); {
+	for !last.Equal(want) {
 		select {
-		case last, open = <-sets:
-			if !open {
+		case next, ok := <-sets:
+			if !ok {
 				return watcher.ErrEnded
 			}
+			last = next
 		case <-ctx.Done():
 			return fmt.Errorf("wrong answer: the set stays at %d CIDRs, which differ from the %d wanted", last.Len(), want.Len())
 		}
