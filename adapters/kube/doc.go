@@ -1,0 +1,71 @@
+// Package kube follows an application in a Kubernetes cluster, and admits its
+// addresses in the same cluster or another.
+//
+//	WatchPods       ─┐                                 ┌─► NetworkPolicy
+//	WatchNodes      ─┼─► egress.New ─► InStep ─► Sync ─┤
+//	WatchConfigMap  ─┘                                 └─► SourceRanges
+//
+// [WatchObjects] follows any other kind. Package status writes the status of
+// Ingresses, package traefik drives Traefik's resources, and the folder example
+// holds a whole operator, with its RBAC.
+//
+// # Sources
+//
+// By default a source lists and watches for itself. The server does the selecting,
+// only the rows are kept, and a change costs the same in a cluster of any size.
+// The first event follows a complete and current listing.
+//
+// A failure is never an empty or a partial table. A lost server, a missing
+// permission or a compacted history is trouble, which names the verb and the
+// resource. The last rows stay in force, or the source stays not ready. It tries
+// again with back-off, lists again, and emits the difference as one event. A closed
+// connection is noticed at once; a silent one, a server that has lost its etcd and
+// a permission that is withdrawn are noticed by the next probe (see [Timing]).
+// [watcher.MaxStale] bounds how long stale rows may stand.
+//
+// Pods and nodes come in separate streams. [InStep] hides the gap between their
+// recoveries from an outage. In normal running a pod may still be seen a moment
+// before its new node, and egress.ShapeConfig.Linger covers that.
+//
+// # Sharing an informer
+//
+// Given the host's Informer, a source opens no lasting watch. The host starts and
+// stops the informer, before or after the source; if it stops first, the source
+// ends with an error.
+//
+// An informer does not say when it is failing, so the Client is still required,
+// and should have the same server and credentials. The source probes with it. At
+// the start and after each failure it also lists once, and is current only when the
+// informer has caught up with that listing.
+//
+//   - The informer must hold every selected object. One that is narrower is not
+//     always found out. A transform must keep the name, the labels, the
+//     resourceVersion and what the source reads.
+//   - A change to a row costs one pass over the informer's store, so that a new
+//     listing is one event. Other changes cost O(1). This relies on client-go's
+//     AtomicFIFO feature, which is on by default.
+//   - An informer's own back-off can last a minute. If nothing changed during an
+//     outage the trouble clears before that is over, and a change in between is late.
+//     An outage between two probes is not reported.
+//
+// # Targets
+//
+// Each Apply reads the object, and writes it once if it differs, on condition that
+// nobody wrote in between; after a conflict it reads again. So a change is atomic,
+// a quiet cluster sees no writes, and drift is mended at the next resync.
+//
+// The empty set denies everyone, and an IPv4-only set admits no IPv6: see each
+// target for how. A set over MaxCIDRs is an errors.QuotaLimitExceeded. In that
+// case, and when the server refuses the new list, nothing is added, and what the
+// object lists and the set lacks is still revoked. An object that listed nothing
+// then denies everyone.
+//
+// # What was not tested
+//
+// The tests run against a real kube-apiserver and etcd, and check what is stored.
+// They have no network plugin, kube-proxy or cloud, so nothing enforced it. A
+// NetworkPolicy needs a plugin that does; its ipBlock is meant for addresses outside
+// the cluster, and sees a client's only if the path keeps it, as with
+// externalTrafficPolicy: Local. Some load balancers ignore source ranges, and some
+// refuse a family that they do not serve: give those [setutil.Set.IPv4] alone.
+package kube

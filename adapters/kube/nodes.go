@@ -1,0 +1,99 @@
+package kube
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/juju/errors"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/cidrwatch/cidrwatch/adapters/kube/internal/check"
+	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/watcher"
+)
+
+// NodesConfig selects nodes, and their addresses. Client is required.
+type NodesConfig struct {
+	Client kubernetes.Interface
+
+	// Informer, if set, is the host's informer of Nodes, to share.
+	Informer cache.SharedInformer
+
+	// Selector picks the nodes by label. Empty means all.
+	Selector string
+
+	// AddressTypes are in order of preference: a node has all its addresses of the
+	// first type of which it has any. The default is ExternalIP, then InternalIP.
+	// The types that hold names are refused.
+	AddressTypes []corev1.NodeAddressType
+
+	Timing Timing
+}
+
+// WatchNodes returns a watcher of the selected nodes as machines, by name. It
+// needs to list and watch nodes.
+//
+// The API server accepts any text as a node's address. One that is not an IP
+// address is trouble, and is skipped; if that leaves none, the node keeps those
+// that it had. It never falls back on the next type.
+func WatchNodes(cfg NodesConfig) watcher.Watcher[watcher.Delta[string, egress.Machine]] {
+	ipTypes := []corev1.NodeAddressType{corev1.NodeExternalIP, corev1.NodeInternalIP}
+	types := slices.Clone(cfg.AddressTypes)
+	if len(types) == 0 {
+		types = ipTypes
+	}
+	for _, t := range types {
+		if err := check.That(slices.Contains(ipTypes, t), "AddressTypes: %q is neither ExternalIP nor InternalIP", t); err != nil {
+			return check.Failed[watcher.Delta[string, egress.Machine]]("nodes", err)
+		}
+	}
+
+	objects := ObjectsConfig[*corev1.Node, egress.Machine]{
+		Resource: "nodes",
+		Informer: cfg.Informer,
+		Selector: cfg.Selector,
+		Row:      func(node *corev1.Node) (egress.Machine, error) { return machineOf(node, types) },
+		Equal:    egress.Machine.Equal,
+		Timing:   cfg.Timing,
+	}
+	if cfg.Client != nil {
+		objects.Client = ListWatch(cfg.Client.CoreV1().Nodes())
+	}
+	return WatchObjects(objects)
+}
+
+func machineOf(node *corev1.Node, types []corev1.NodeAddressType) (egress.Machine, error) {
+	for _, t := range types {
+		var texts []string
+		for _, a := range node.Status.Addresses {
+			if a.Type == t {
+				texts = append(texts, a.Address)
+			}
+		}
+		if len(texts) > 0 {
+			addresses, err := parseAddresses(string(t), texts)
+			return egress.Machine{Addresses: addresses}, err
+		}
+	}
+	return egress.Machine{}, nil
+}
+
+// parseAddresses returns the addresses that it can read, sorted. If there are any,
+// an error about the others is only a flaw.
+func parseAddresses(field string, texts []string) (addresses []netip.Addr, err error) {
+	for _, text := range texts {
+		if addr, bad := netip.ParseAddr(text); bad == nil {
+			addresses = append(addresses, addr.Unmap())
+		} else if err == nil {
+			err = errors.NewNotValid(nil, fmt.Sprintf("%s %.80q is not an IP address", field, text))
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	if err != nil && len(addresses) > 0 {
+		err = flaw{err}
+	}
+	return slices.Compact(addresses), err
+}

@@ -1,0 +1,124 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/cidrwatch/cidrwatch/adapters/kube/internal/check"
+	"github.com/cidrwatch/cidrwatch/adapters/kube/internal/write"
+	"github.com/cidrwatch/cidrwatch/setutil"
+)
+
+// SourceRangesConfig names a Service of type LoadBalancer. Client, Namespace and
+// Name are required.
+type SourceRangesConfig struct {
+	Client          kubernetes.Interface
+	Namespace, Name string
+
+	// MaxCIDRs is the most that the set may take. The default is 10,000, which is
+	// far more than most clouds allow: set it to your load balancer's quota.
+	MaxCIDRs int
+}
+
+// SourceRanges is a target that keeps the loadBalancerSourceRanges of a Service
+// equal to a set, and touches nothing else. It needs to get and patch services.
+//
+// An empty list admits everyone, and kube-proxy judges each family by that
+// family's ranges alone. So each family of the Service in which the set is empty
+// gets a range that no client can have: 255.255.255.255/32 or 100::/128.
+type SourceRanges struct {
+	client coreclient.ServiceInterface
+	name   string
+	what   string
+	limit  int
+}
+
+// NewSourceRanges returns a target for [watcher.Sync]. It makes no request.
+func NewSourceRanges(cfg SourceRangesConfig) (*SourceRanges, error) {
+	if err := cmp.Or(
+		check.Client(cfg.Client != nil),
+		check.Object(cfg.Namespace, cfg.Name),
+		check.That(cfg.MaxCIDRs >= 0, "MaxCIDRs is negative"),
+	); err != nil {
+		return nil, err
+	}
+	return &SourceRanges{
+		client: cfg.Client.CoreV1().Services(cfg.Namespace),
+		name:   cfg.Name,
+		what:   fmt.Sprintf("service %s/%s", cfg.Namespace, cfg.Name),
+		limit:  cfg.MaxCIDRs,
+	}, nil
+}
+
+// Apply makes the Service admit exactly the set, in one write or in none. A
+// Service that is missing, or of another type, is an error.
+func (r *SourceRanges) Apply(ctx context.Context, set setutil.Set) error {
+	return write.Admit(r.what, set, r.limit, func(choose write.Choice) error {
+		service, err := r.client.Get(ctx, r.name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		spec := service.Spec
+		if spec.Type != corev1.ServiceTypeLoadBalancer {
+			return fmt.Errorf("its type is %s, and only a LoadBalancer has source ranges", spec.Type)
+		}
+		return r.patch(ctx, service, rangesOf(choose(write.Listed(spec.LoadBalancerSourceRanges...)), spec.IPFamilies))
+	})
+}
+
+// Resync is Apply, which always compares with what is installed.
+func (r *SourceRanges) Resync(ctx context.Context, set setutil.Set) error { return r.Apply(ctx, set) }
+
+// Remove empties the list, which opens the Service to everyone.
+func (r *SourceRanges) Remove(ctx context.Context) error {
+	return write.Retry(r.what, func() error {
+		service, err := r.client.Get(ctx, r.name, metav1.GetOptions{})
+		if err == nil {
+			err = r.patch(ctx, service, nil)
+		}
+		return write.IgnoreGone(err)
+	})
+}
+
+func rangesOf(set setutil.Set, families []corev1.IPFamily) []string {
+	ranges := set.Strings()
+	if set.IPv4().IsEmpty() && (len(families) == 0 || slices.Contains(families, corev1.IPv4Protocol)) {
+		ranges = append(ranges, write.NobodyIPv4)
+	}
+	if set.IPv6().IsEmpty() && slices.Contains(families, corev1.IPv6Protocol) {
+		ranges = append(ranges, write.NobodyIPv6)
+	}
+	return ranges
+}
+
+// patch writes the ranges, if they differ and the Service is still as it was read.
+// An update would drop the fields that a newer server has and client-go lacks.
+func (r *SourceRanges) patch(ctx context.Context, service *corev1.Service, ranges []string) error {
+	if slices.Equal(ranges, service.Spec.LoadBalancerSourceRanges) {
+		return nil
+	}
+	var patch struct {
+		Metadata struct {
+			Version string `json:"resourceVersion"`
+		} `json:"metadata"`
+		Spec struct {
+			Ranges []string `json:"loadBalancerSourceRanges"`
+		} `json:"spec"`
+	}
+	patch.Metadata.Version, patch.Spec.Ranges = service.ResourceVersion, ranges
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = r.client.Patch(ctx, r.name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: write.Manager})
+	return err
+}
