@@ -22,21 +22,27 @@ const (
 // go, or count on one that has gone.
 type journal map[write]time.Time
 
-// write is a rule that was added or removed.
+// write is something that was done to a rule.
 type write struct {
 	rule
-	removed bool
+	verb verb
 }
+
+type verb int
+
+const (
+	added verb = iota
+	revoked
+	overwritten // its ID lives on, with another CIDR
+)
 
 func addition(group string, g grant) write {
-	return write{rule: rule{grant: g, group: group, ours: true}}
+	return write{rule{grant: g, group: group, ours: true}, added}
 }
-
-func removal(r rule) write { return write{rule: r, removed: true} }
 
 // record takes note of a write that is in effect.
 func (p *pass) record(w write) {
-	if w.removed {
+	if w.verb != added {
 		p.own = slices.DeleteFunc(p.own, func(r rule) bool { return r == w.rule })
 	} else {
 		p.own = append(p.own, w.rule)
@@ -67,13 +73,17 @@ func (j journal) tickOff(listed []rule) bool {
 }
 
 func (j journal) isRemoved(r rule) bool {
-	_, ok := j[removal(r)]
-	return ok
+	return !j[write{r, revoked}].IsZero() || !j[write{r, overwritten}].IsZero()
 }
 
 func (w write) shownBy(listed []rule) bool {
-	if w.removed {
-		return !slices.Contains(listed, w.rule)
+	switch w.verb {
+	case added:
+		return slices.ContainsFunc(listed, func(r rule) bool { return r.group == w.group && r.grant == w.grant })
+	case revoked:
+		// By ID: on its way out, the rule may be listed with a CIDR that an
+		// unanswered write gave it.
+		return !slices.ContainsFunc(listed, func(r rule) bool { return r.id == w.id })
 	}
-	return slices.ContainsFunc(listed, func(r rule) bool { return r.group == w.group && r.grant == w.grant })
+	return !slices.Contains(listed, w.rule)
 }

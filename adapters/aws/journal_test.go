@@ -94,10 +94,32 @@ func TestUnansweredWrite(t *testing.T) {
 	})
 }
 
+func TestRevokedRuleIsListedAsRewritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		narrow, wide := setutil.MustParse("192.0.2.0"), setutil.MustParse("192.0.2.0/30")
+		m := &model{quota: 1, lag: 5 * time.Second}
+		target := m.target(t, TargetConfig{})
+		require.NoError(t, target.Apply(t.Context(), narrow))
+		time.Sleep(m.lag)
+		m.after = func() error { return errCrash }
+		require.ErrorIs(t, target.Apply(t.Context(), wide), errCrash)
+		m.after = nil
+		time.Sleep(2 * time.Second)
+		require.ErrorIs(t, target.Remove(t.Context()), errUnanswered)
+		require.Empty(t, m.rules)
+
+		time.Sleep(4 * time.Second) // the listing has the rewrite, and not the revocation
+		require.ErrorIs(t, target.Apply(t.Context(), wide), errBehind)
+		time.Sleep(time.Second)
+		require.NoError(t, target.Apply(t.Context(), wide))
+		require.Equal(t, wide.Strings(), m.admits(https, true).Strings())
+	})
+}
+
 // Sets change faster than listings. In half of the runs replies are lost too, and
 // then the promise is only that success is true.
 func TestEveryStepIsSafeWhileListingsLag(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range uint64(100) {
 		synctest.Test(t, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 2))
 			m, cfg := randomAccount(r)

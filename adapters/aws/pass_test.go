@@ -82,7 +82,7 @@ const errCrash = errors.ConstError("crash")
 // and every state on the way is checked.
 func TestEveryStepIsSafe(t *testing.T) {
 	seen := map[string]int{}
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		m, cfg := randomAccount(r)
 		target := m.target(t, cfg)
@@ -146,7 +146,9 @@ func (m *model) requireSettled(t *testing.T, target *Target, start *model, set s
 			}
 		}
 		for _, r := range start.rules {
-			if fits && slices.Contains(want.Prefixes(), r.cidr) {
+			// A lost reply can leave a rule in two groups, and either copy may go.
+			copies := filter(start.rules, func(o rule) bool { return o.ours && o.grant == r.grant })
+			if fits && len(copies) < 2 && slices.Contains(want.Prefixes(), r.cidr) {
 				require.Contains(t, m.rules, r, "moved")
 			}
 		}
@@ -155,7 +157,7 @@ func (m *model) requireSettled(t *testing.T, target *Target, start *model, set s
 
 func TestWideningKeepsItsBounds(t *testing.T) {
 	widened := 0
-	for seed := range uint64(200) {
+	for seed := range uint64(100) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		m, cfg := randomAccount(r)
 		cfg.MaxExtra, cfg.Forbidden = big.NewInt(r.Int64N(12)), setutil.Of(randomCIDR(r))

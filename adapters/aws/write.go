@@ -86,7 +86,7 @@ func (p *pass) revoke(ctx context.Context, rules []rule) error {
 		var writes []write
 		for _, r := range rules {
 			if r.group == group {
-				writes = append(writes, removal(r))
+				writes = append(writes, write{r, revoked})
 			}
 		}
 		err := p.inBatches(writes, isGone, func(batch []write) error {
@@ -120,12 +120,12 @@ func (p *pass) rewrite(ctx context.Context, old rule, g grant) error {
 	})
 	switch {
 	case err == nil:
-		p.record(removal(old))
+		p.record(write{old, overwritten})
 		p.record(addition(old.group, g))
 	case isGone(err), isDuplicate(err):
 		p.surprised = true
 	default:
-		p.doubt(err, removal(old))
+		p.doubt(err, write{old, overwritten})
 		return fmt.Errorf("changing %v to %v in %s: %w", old.cidr, g.cidr, old.group, err)
 	}
 	return nil
