@@ -2,7 +2,6 @@ package aws
 
 import (
 	"cmp"
-	"fmt"
 	"math/big"
 	"regexp"
 	"slices"
@@ -118,7 +117,7 @@ func servicesOf(ports []Port) ([]service, error) {
 			err = errors.NotValidf("repeated port")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("Ports[%d]: %w", i, err)
+			return nil, errors.Annotatef(err, "Ports[%d]", i)
 		}
 		services = append(services, s)
 	}

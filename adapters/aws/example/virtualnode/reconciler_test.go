@@ -60,9 +60,9 @@ func TestSharedMesh(t *testing.T) {
 	require.Equal(t, []string{"describe", "delete"}, f.take())
 }
 
-// refusing makes one kind of call fail as it would at AWS.
-func refusing(refused string, status int, code string) func(string, *http.Response, string) string {
-	return func(call string, reply *http.Response, body string) string {
+// refuse makes one kind of call fail as it would at AWS.
+func (f *fixture) refuse(refused string, status int, code string) {
+	f.alter = func(call string, reply *http.Response, body string) string {
 		if call != refused {
 			return body
 		}
@@ -81,11 +81,11 @@ func TestRemove(t *testing.T) {
 	require.Equal(t, []string{"describe"}, f.take())
 
 	f.apply(calling(cart))
-	f.alter = refusing("delete", http.StatusNotFound, "NotFoundException")
+	f.refuse("delete", http.StatusNotFound, "NotFoundException")
 	require.NoError(t, f.Remove(t.Context()), "the node goes between the two calls")
 
 	f.apply(calling(cart))
-	f.alter = refusing("delete", http.StatusConflict, "ResourceInUseException")
+	f.refuse("delete", http.StatusConflict, "ResourceInUseException")
 	require.ErrorAs(t, f.Remove(t.Context()), new(*types.ResourceInUseException))
 
 	f.mesh = "gone"
@@ -94,7 +94,7 @@ func TestRemove(t *testing.T) {
 
 func TestFailedDescribeIsNotAbsence(t *testing.T) {
 	f := newFixture(t)
-	f.alter = refusing("describe", http.StatusForbidden, "ForbiddenException")
+	f.refuse("describe", http.StatusForbidden, "ForbiddenException")
 	require.ErrorAs(t, f.Apply(t.Context(), inputs{meshActive: true}), new(*types.ForbiddenException))
 	require.ErrorAs(t, f.Remove(t.Context()), new(*types.ForbiddenException))
 	require.Equal(t, []string{"describe", "describe"}, f.take())
