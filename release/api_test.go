@@ -1,0 +1,74 @@
+package release
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/exp/apidiff"
+	"golang.org/x/tools/go/packages"
+)
+
+// apiOf loads the packages of a module that a user can import.
+func apiOf(t *testing.T, dir string) *apidiff.Module {
+	t.Helper()
+	loaded, err := packages.Load(&packages.Config{
+		Mode: packages.NeedName | packages.NeedTypes | packages.NeedModule,
+		Dir:  dir,
+		Env:  append(os.Environ(), "GOWORK=off"),
+	}, "./...")
+	require.NoError(t, err)
+	require.Zero(t, packages.PrintErrors(loaded))
+	require.NotEmpty(t, loaded)
+
+	api := &apidiff.Module{Path: loaded[0].Module.Path}
+	for _, p := range loaded {
+		if p.Name != "main" && !strings.Contains(p.PkgPath+"/", "/internal/") && !strings.Contains(p.PkgPath+"/", "/example/") {
+			api.Packages = append(api.Packages, p.Types)
+		}
+	}
+	return api
+}
+
+// breaks lists the incompatible changes between two versions of a module.
+func breaks(t *testing.T, oldDir, newDir string) (messages []string) {
+	t.Helper()
+	for _, change := range apidiff.ModuleChanges(apiOf(t, oldDir), apiOf(t, newDir)).Changes {
+		if !change.Compatible {
+			messages = append(messages, change.Message)
+		}
+	}
+	return messages
+}
+
+func TestTheAPIKeepsItsBaseline(t *testing.T) {
+	commit, err := os.ReadFile("baseline")
+	require.NoError(t, err)
+	baseline := clone(t, strings.TrimSpace(string(commit)))
+	for _, folder := range published(t, baseline) {
+		t.Run(folder, func(t *testing.T) {
+			assert.Empty(t, breaks(t, filepath.Join(baseline, folder), filepath.Join("..", folder)))
+		})
+	}
+}
+
+func TestABreakIsFound(t *testing.T) {
+	module := func(source string) string {
+		dir := t.TempDir()
+		write(t, filepath.Join(dir, "go.mod"), "module example.com/m\n\ngo 1.26\n")
+		write(t, filepath.Join(dir, "p", "p.go"), "package p\n"+source)
+		return dir
+	}
+	old := module("func F(int) {}; type I interface{ M() }")
+	assert.Empty(t, breaks(t, old, module("func F(int) {}; type I interface{ M() }; func G() {}")))
+	for want, source := range map[string]string{
+		"F: removed": "type I interface{ M() }",
+		"F: changed": "func F(string) {}; type I interface{ M() }",
+		"N: added":   "func F(int) {}; type I interface{ M(); N() }",
+	} {
+		assert.Contains(t, strings.Join(breaks(t, old, module(source)), "\n"), want)
+	}
+}

@@ -1,0 +1,121 @@
+package release
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/mod/modfile"
+	"golang.org/x/mod/module"
+	"golang.org/x/mod/zip"
+)
+
+// outside returns the environment of a user who has an empty module cache, and
+// gets the project from the given proxy, if any. Other modules come from this
+// machine's cache where they can.
+func outside(t *testing.T, proxies ...string) []string {
+	t.Helper()
+	settings := strings.Fields(run(t, ".", nil, "go", "env", "GOMODCACHE", "GOPROXY"))
+	proxies = append(proxies, "file://"+filepath.ToSlash(settings[0])+"/cache/download", settings[1])
+	return []string{
+		"GOWORK=off",
+		"GOFLAGS=-modcacherw -trimpath", // the second lets the build cache serve a new module cache
+		"GOMODCACHE=" + t.TempDir(),
+		"GOPROXY=" + strings.Join(proxies, ","),
+		"GONOSUMDB=" + rootModule,
+	}
+}
+
+// consumer makes a module with one file, and runs one go get in it.
+func consumer(t *testing.T, env []string, source, target string) string {
+	t.Helper()
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "main.go"), source)
+	run(t, dir, env, "go", "mod", "init", "example.com/consumer")
+	run(t, dir, env, "go", "get", target)
+	return dir
+}
+
+// checkInstalls installs the repository's modules at a version, as the README says to.
+func checkInstalls(t *testing.T, repo string, env []string, version string) {
+	t.Run("the main job", func(t *testing.T) {
+		program, err := os.ReadFile(filepath.Join(repo, "examples", "quickstart", "main.go"))
+		require.NoError(t, err)
+		dir := consumer(t, env, string(program), rootModule+"@"+version)
+		assert.Equal(t, "192.0.2.10/31\n192.0.2.10/32\n", run(t, dir, env, "go", "run", "."))
+
+		graph := run(t, dir, env, "go", "mod", "graph")
+		assert.Contains(t, graph, "gopkg.in/tomb.v2")
+		assert.NotRegexp(t, "k8s|aws|etcd|netlink|nftables|memberlist", graph)
+	})
+	t.Run("coalesce", func(t *testing.T) {
+		dir := t.TempDir()
+		write(t, filepath.Join(dir, "list.txt"), "192.0.2.0/25\n192.0.2.128/25\n")
+		run(t, dir, append(env, "GOBIN="+dir), "go", "install", rootModule+"/examples/coalesce@"+version)
+		assert.Equal(t, "192.0.2.0/24\n", run(t, dir, nil, filepath.Join(dir, "coalesce"), "list.txt"))
+	})
+	for _, folder := range published(t, repo)[1:] {
+		t.Run(folder, func(t *testing.T) {
+			adapter := path.Join(rootModule, folder)
+			source := fmt.Sprintf("package main\n\nimport _ %q\n\nfunc main() {}\n", adapter)
+			dir := consumer(t, env, source, adapter+"@"+version)
+			run(t, dir, env, "go", "run", ".")
+
+			// The root that it asks for must also serve its other packages.
+			run(t, dir, env, "go", "build", "-mod=mod", adapter+"/...")
+		})
+	}
+}
+
+// Only this test finds an adapter that asks for a version of the root that does
+// not exist or is too old. The script pin mends that.
+func TestInstallFromGit(t *testing.T) {
+	repo := clone(t, "HEAD")
+	checkInstalls(t, repo, append(outside(t),
+		"GOPRIVATE="+rootModule,
+		"GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url.file://"+filepath.ToSlash(repo)+".insteadOf",
+		"GIT_CONFIG_VALUE_0=https://"+rootModule,
+	), "main")
+}
+
+func TestInstallFromZips(t *testing.T) {
+	const version = "v0.999.0"
+	repo, proxy := clone(t, "HEAD"), t.TempDir()
+	for _, folder := range published(t, repo) {
+		dir, m := filepath.Join(repo, folder), module.Version{Path: path.Join(rootModule, folder), Version: version}
+		goMod := requireRoot(t, filepath.Join(dir, "go.mod"), version)
+		var archive bytes.Buffer
+		require.NoError(t, zip.CreateFromDir(&archive, m, dir))
+
+		stem := filepath.Join(proxy, m.Path, "@v", version)
+		write(t, stem+".zip", archive.String())
+		write(t, stem+".mod", goMod)
+		write(t, stem+".info", fmt.Sprintf(`{"Version": %q}`, version))
+		write(t, filepath.Join(filepath.Dir(stem), "list"), version+"\n")
+	}
+	checkInstalls(t, repo, outside(t, "file://"+filepath.ToSlash(proxy)), version)
+}
+
+// requireRoot makes an adapter's go.mod ask for a version of the root, as tagging
+// does, and returns its text.
+func requireRoot(t *testing.T, file, version string) string {
+	t.Helper()
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	parsed, err := modfile.Parse(file, text, nil)
+	require.NoError(t, err)
+	if parsed.Module.Mod.Path != rootModule {
+		require.NoError(t, parsed.AddRequire(rootModule, version))
+		text, err = parsed.Format()
+		require.NoError(t, err)
+		write(t, file, string(text))
+	}
+	return string(text)
+}
