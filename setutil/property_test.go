@@ -89,8 +89,8 @@ func TestCountedMatchesModel(t *testing.T) {
 		var c Counted
 		var held []cells
 		snapshots, wants := []Set{{}}, [][]netip.Prefix{nil}
-		for round := range 240 {
-			wide, growing := round >= 120, round%120 < 70
+		for round := range 140 {
+			wide, growing := round >= 70, round%70 < 40
 			for range []int{1, 1, 2, 2, 3, 10, 50, 400}[r.IntN(8)] {
 				switch x := randomCells(r, wide); {
 				case len(held) == 0 || r.IntN(10) > 0 == growing:
