@@ -65,22 +65,25 @@ func start(t *testing.T, list string) server {
 	var err error
 	s.Target, err = nginx.NewTarget(nginx.TargetConfig{Path: list, Reload: file.Command(program, append(args, "-s", "reload")...)})
 	require.NoError(t, err)
-	s.Settle = func() { s.awaitOneWorker(t) }
+	s.Settle = s.oneWorker(t)
 	return s
 }
 
-// awaitOneWorker waits out a reload, during which the old worker serves too.
-func (s server) awaitOneWorker(t *testing.T) {
+// oneWorker returns a function that waits out a reload, during which the old worker
+// serves too.
+func (s server) oneWorker(t *testing.T) func() {
 	pid, err := os.ReadFile(filepath.Join(s.folder, "nginx.pid"))
 	require.NoError(t, err)
 	children := fmt.Sprintf("/proc/%s/task/%[1]s/children", strings.TrimSpace(string(pid)))
 	if _, err := os.Stat(children); err != nil {
 		testenv.Missing(t, "use a kernel with CONFIG_PROC_CHILDREN: %v", err)
 	}
-	require.Eventually(t, func() bool {
-		workers, err := os.ReadFile(children)
-		return err == nil && len(strings.Fields(string(workers))) == 1
-	}, time.Minute, 5*time.Millisecond)
+	return func() {
+		require.Eventually(t, func() bool {
+			workers, err := os.ReadFile(children)
+			return err == nil && len(strings.Fields(string(workers))) == 1
+		}, time.Minute, 5*time.Millisecond)
+	}
 }
 
 func TestConforms(t *testing.T) {

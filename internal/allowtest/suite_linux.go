@@ -64,14 +64,22 @@ func (g Gate) Follow(t *testing.T, sets watcher.Watcher[setutil.Set]) *watcher.S
 }
 
 // expect waits for each of the clients to be admitted, and each of the others to
-// be refused.
+// be refused. Then it asks again, as an older list may have given some answers.
 func (g Gate) expect(t *testing.T, clients, others []string) {
 	t.Helper()
-	for _, from := range clients {
-		g.Await(t, Client{From: from}, Admitted)
+	verdicts := map[Verdict][]string{Admitted: clients, g.Refusal: others}
+	for want, group := range verdicts {
+		for _, from := range group {
+			g.Await(t, Client{From: from}, want)
+		}
 	}
-	for _, from := range others {
-		g.Await(t, Client{From: from}, g.Refusal)
+	if g.Settle != nil {
+		g.Settle()
+	}
+	for want, group := range verdicts {
+		for _, from := range group {
+			require.Equal(t, want, g.Ask(Client{From: from}), from)
+		}
 	}
 }
 
@@ -87,8 +95,7 @@ func (g Gate) followsUnits(t *testing.T) {
 	g.Follow(t, sets)
 	g.expect(t, []string{a, b, c}, []string{stranger})
 	units.Delete("a")
-	g.expect(t, nil, []string{a, stranger})
-	g.expect(t, []string{b, c}, nil)
+	g.expect(t, []string{b, c}, []string{a, stranger})
 	units.Replace(nil)
 	g.expect(t, nil, []string{b, c, a, stranger})
 }
@@ -126,9 +133,6 @@ func (g Gate) updatesCleanly(t *testing.T) {
 	value := watcher.NewValue(setutil.MustParse(stayer))
 	g.Follow(t, value.Watch())
 	g.expect(t, []string{stayer}, []string{stranger})
-	if g.Settle != nil {
-		g.Settle()
-	}
 
 	ctx, stop := context.WithCancel(t.Context())
 	var clients sync.WaitGroup
