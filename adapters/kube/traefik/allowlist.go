@@ -1,0 +1,86 @@
+package traefik
+
+import (
+	"cmp"
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/cidrwatch/cidrwatch/adapters/kube/internal/check"
+	"github.com/cidrwatch/cidrwatch/adapters/kube/internal/write"
+	"github.com/cidrwatch/cidrwatch/setutil"
+)
+
+// AllowListConfig describes a Middleware. Client, Namespace and Name are required.
+type AllowListConfig struct {
+	Client          dynamic.Interface
+	Namespace, Name string
+
+	// Depth is the number of proxies in front of Traefik. If it is not zero, the
+	// client is that entry of X-Forwarded-For, counted from the right. The entry
+	// point's forwardedHeaders.trustedIPs must list the nearest proxy.
+	Depth int
+
+	// MaxCIDRs is the most that the Middleware may hold. The default is 10,000.
+	// Over it, Apply fails and only revokes, as package kube describes.
+	MaxCIDRs int
+}
+
+// AllowList is a target that keeps an ipAllowList Middleware equal to a set.
+//
+// It owns the Middleware's whole spec. It creates it with the label
+// app.kubernetes.io/managed-by=cidrwatch, and leaves alone one that lacks it.
+type AllowList struct {
+	object       object
+	depth, limit int
+}
+
+// NewAllowList returns a target for [watcher.Sync]. It makes no request.
+func NewAllowList(cfg AllowListConfig) (*AllowList, error) {
+	o, err := newObject(cfg.Client, "Middleware", "middlewares", cfg.Namespace, cfg.Name)
+	if err := cmp.Or(err,
+		check.That(cfg.Depth >= 0, "Depth is negative"),
+		check.That(cfg.MaxCIDRs >= 0, "MaxCIDRs is negative"),
+	); err != nil {
+		return nil, err
+	}
+	o.fresh.SetLabels(write.OwnLabels())
+	return &AllowList{object: o, depth: cfg.Depth, limit: cfg.MaxCIDRs}, nil
+}
+
+// Apply makes the Middleware admit exactly the set, in one write or in none.
+func (l *AllowList) Apply(ctx context.Context, set setutil.Set) error {
+	return write.Admit(l.object.what, set, l.limit, func(choose write.Choice) error {
+		return l.object.edit(ctx, true, func(middleware *unstructured.Unstructured) error {
+			if err := write.Owned(middleware); err != nil {
+				return err
+			}
+			// A list of the wrong shape admits nobody, and is about to be replaced.
+			installed, _, _ := unstructured.NestedStringSlice(middleware.Object, "spec", "ipAllowList", "sourceRange")
+			middleware.Object["spec"] = l.spec(choose(write.Listed(installed...)))
+			return nil
+		})
+	})
+}
+
+// Resync is Apply, which always compares with what is installed.
+func (l *AllowList) Resync(ctx context.Context, set setutil.Set) error { return l.Apply(ctx, set) }
+
+// Remove deletes the Middleware. Take it out of every route first.
+func (l *AllowList) Remove(ctx context.Context) error { return l.object.remove(ctx, write.Owned) }
+
+func (l *AllowList) spec(set setutil.Set) map[string]any {
+	ranges := make([]any, 0, set.Len())
+	for prefix := range set.All() {
+		ranges = append(ranges, prefix.String())
+	}
+	if set.IsEmpty() {
+		ranges = append(ranges, write.NobodyIPv4)
+	}
+	list := map[string]any{"sourceRange": ranges}
+	if l.depth > 0 {
+		list["ipStrategy"] = map[string]any{"depth": int64(l.depth)}
+	}
+	return map[string]any{"ipAllowList": list}
+}
