@@ -12,7 +12,8 @@ import (
 )
 
 // BenchmarkReplicate times a batch from Apply on one of five members until a
-// watcher on each has it, in a state of 10,000 records.
+// watcher on each has it, in a state of 10,000 records. Batches follow each other
+// at once, so none takes less than sendPause.
 func BenchmarkReplicate(b *testing.B) {
 	for _, size := range []int{1, 10_000} {
 		b.Run(fmt.Sprint("records=", size), func(b *testing.B) {

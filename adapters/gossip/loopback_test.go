@@ -265,8 +265,8 @@ func TestTenThousandRecords(t *testing.T) {
 	assert.True(t, assert.ObjectsAreEqual(want, late.keys()), "the first event lacks records")
 }
 
+// It runs alone, since a fork in another test would hold its port until the exec.
 func TestStopIsNotHeldUpByASilentSeed(t *testing.T) {
-	t.Parallel()
 	bind := ownLoopback(t)
 	silent, err := net.Listen("tcp", bind.String())
 	require.NoError(t, err)
