@@ -69,8 +69,10 @@ func TestRestart(t *testing.T) {
 	w := watchAB(t, s, numbers(s.Client))
 	s.kill()
 	requireStale(t, w, "")
-	late := running(t, etcd.WatchPrefix(numbers(s.Client)))
-	requireStale(t, late, "")
+	cfg := numbers(s.Client)
+	cfg.Timeout = time.Second
+	late := running(t, etcd.WatchPrefix(cfg))
+	requireStale(t, late, "connection refused")
 
 	s.start()
 	awaitHealth(t, w)

@@ -26,7 +26,8 @@ type PrefixConfig[V any] struct {
 	// whether it is there. The default is 10 s.
 	Timeout time.Duration
 
-	// Backoff paces the attempts to connect again.
+	// Backoff paces the attempts to connect again. Its default Max is half the
+	// Timeout.
 	Backoff watcher.Backoff
 }
 

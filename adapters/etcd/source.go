@@ -34,8 +34,9 @@ func follow[T any](s *watcher.Stage[T], src source, handle func(update)) error {
 		return invalid("Timeout is negative")
 	}
 	src.timeout = cmp.Or(src.timeout, 10*time.Second)
+	src.backoff.Max = cmp.Or(src.backoff.Max, max(src.backoff.Min, src.timeout/2))
 	connect := func() (watcher.Watcher[struct{}], error) {
-		return watcher.Func("watch", func(ctx context.Context, connection *watcher.Stage[struct{}]) error {
+		return watcher.Func("etcd "+src.key, func(ctx context.Context, connection *watcher.Stage[struct{}]) error {
 			return explain(src.client, src.read(ctx, func(u update) {
 				if s.Do(func() error { handle(u); return nil }) && u.listing {
 					connection.Emit(struct{}{}) // which ends the trouble
@@ -43,7 +44,7 @@ func follow[T any](s *watcher.Stage[T], src source, handle func(update)) error {
 			}))
 		}), nil
 	}
-	watcher.Follow(s, "etcd "+src.key, watcher.Restart(connect, src.backoff), func(struct{}) error { return nil })
+	watcher.Follow(s, "", watcher.Restart(connect, src.backoff), func(struct{}) error { return nil })
 	return nil
 }
 

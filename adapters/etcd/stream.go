@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
 )
 
 // stream is one watch on one connection, and fails when that breaks or goes
@@ -36,10 +37,11 @@ func (src source) open(ctx context.Context) (*stream, error) {
 	s.ctx, s.cancel = context.WithCancelCause(clientv3.WithRequireLeader(ctx))
 	defer time.AfterFunc(s.timeout, s.giveUp).Stop()
 
+	// Waiting for the connection makes all of a client's watchers recover together.
 	var err error
-	s.rpc, err = pb.NewWatchClient(s.client.ActiveConnection()).Watch(s.ctx, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	s.rpc, err = pb.NewWatchClient(s.client.ActiveConnection()).Watch(s.ctx, grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err != nil {
-		return nil, s.cause(err)
+		return nil, fmt.Errorf("%w (%s)", s.cause(err), status.Convert(err).Message()) // which says why dialling failed
 	}
 	s.create()
 	response, err := s.rpc.Recv()

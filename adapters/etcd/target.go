@@ -93,7 +93,7 @@ func (t *Target) publish(ctx context.Context, set setutil.Set, verify bool) erro
 	// another has written, and never names a part that the other has deleted.
 	for turn := have.turn; len(ops) > 0; {
 		n := fitting(ops)
-		batch := append(ops[:n:n], clientv3.OpPut(t.prefix+turnKey, ""))
+		batch := append([]clientv3.Op{clientv3.OpPut(t.prefix+turnKey, "")}, ops[:n]...)
 		if turn, err = commit(ctx, t.client, t.prefix+turnKey, turn, batch...); err != nil {
 			return err
 		}

@@ -268,6 +268,9 @@ func BenchmarkPublish(b *testing.B) {
 		}
 	})
 	for _, size := range []int{1000, 10_000, 100_000} {
+		if testing.Short() && size > 1000 {
+			break
+		}
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			base := scattered("10.0.0.0", size)
 			sets := []setutil.Set{base, base.Union(setutil.MustParse("10.0.0.2"))}
