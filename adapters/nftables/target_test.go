@@ -210,6 +210,9 @@ func TestCancelledCallWritesNothing(t *testing.T) {
 
 func BenchmarkTarget(b *testing.B) {
 	for _, size := range []int{1000, 10_000, 100_000} {
+		if testing.Short() && size > 1000 {
+			break
+		}
 		ns := newNamespace(b)
 		target, base := ns.target(guarded), scattered("10.0.0.0", size)
 		sets := []setutil.Set{base, base.Union(setutil.MustParse("192.0.2.1"))}
