@@ -105,7 +105,7 @@ func (s *soak) setUp() {
 
 	s.mirror, err = newMirror()
 	s.check(err)
-	s.tasks.Go(func() { s.check(s.mirror.follow(s.ctx, s.judgeState)) })
+	s.tasks.Go(func() { s.check(s.mirror.follow(s.ctx, s.judgeTransaction)) })
 	s.startSubject()
 	s.converge()
 	s.tasks.Go(s.judgeStandingState)
@@ -164,15 +164,18 @@ func (s *soak) converge() time.Time {
 	truth := s.model.truth()
 	s.await("the subject to converge", func(ctx context.Context) error {
 		answer, err := ask(ctx, "/")
-		switch admitted, _ := s.mirror.state(); {
-		case err != nil:
+		if err != nil {
 			return err
-		case !answer.Ready || len(answer.Troubles) > 0:
-			return fmt.Errorf("ready: %t, troubles: %q", answer.Ready, answer.Troubles)
-		case !maps.Equal(admitted, truth):
-			return fmt.Errorf("the kernel's %d addresses differ from the truth's %d", len(admitted), len(truth))
 		}
-		return nil
+		if !answer.Ready || len(answer.Troubles) > 0 {
+			return fmt.Errorf("ready: %t, troubles: %q", answer.Ready, answer.Troubles)
+		}
+		return s.mirror.inspect(func(admitted addresses) error {
+			if !maps.Equal(admitted, truth) {
+				return fmt.Errorf("the kernel's %d addresses differ from the truth's %d", len(admitted), len(truth))
+			}
+			return nil
+		})
 	})
 	when := time.Now()
 	s.model.converged()

@@ -38,14 +38,12 @@ func (f *figures) count(admitted bool) {
 
 // report prints the figures, and returns an error if the subject has grown.
 func (s *soak) report(out io.Writer) error {
-	_, commits := s.mirror.state()
 	fmt.Fprintf(out, "%d units for %s: %d keys written, %d faults, %d kills\n",
 		s.units, time.Since(s.began).Round(time.Second), s.changes, len(s.recoveries), len(s.lives)-1)
 	fmt.Fprintf(out, "judged with a lag of %s and a grace of %s: %d states of the kernel, %d connections admitted and %d refused\n",
-		s.lag, s.grace, commits, s.admitted.Load(), s.refused.Load())
-	slices.Sort(s.recoveries)
-	fmt.Fprintf(out, "from the end of a fault to exact, with %s of churn and the grace: median %.1f s, worst %.1f s\n",
-		moment, s.recoveries[len(s.recoveries)/2].Seconds(), s.recoveries[len(s.recoveries)-1].Seconds())
+		s.lag, s.grace, s.mirror.transactions(), s.admitted.Load(), s.refused.Load())
+	fmt.Fprintf(out, "from a new address to its admission, while nothing holds changes up: %s\n", spread(s.model.admissions()))
+	fmt.Fprintf(out, "from the end of a fault to exact, with %s of churn and the grace: %s\n", moment, spread(s.recoveries))
 
 	samples := slices.MaxFunc(s.lives, func(a, b []status) int { return len(a) - len(b) })
 	if len(samples) < fewestSamples {
@@ -74,6 +72,15 @@ func trend(samples []status, measure func(status) int) (before, after int) {
 	}
 	third := (len(values) + 2) / 3
 	return slices.Min(values[:third]), slices.Min(values[len(values)-third:])
+}
+
+func spread(times []time.Duration) string {
+	if len(times) == 0 {
+		return "not measured"
+	}
+	slices.Sort(times)
+	at := func(percent int) time.Duration { return times[(len(times)-1)*percent/100].Round(time.Millisecond) }
+	return fmt.Sprintf("median %s, 99th percentile %s, worst %s", at(50), at(99), at(100))
 }
 
 func megabytes(bytes int) float64 { return float64(bytes) / 1e6 }

@@ -9,14 +9,17 @@ import (
 	"time"
 )
 
-// judgeState checks all that the kernel admits now.
-func (s *soak) judgeState(admitted addresses) error { return s.model.judge(admitted, true, time.Now()) }
+// judgeTransaction checks each address that the kernel has just let in or shut out.
+func (s *soak) judgeTransaction(changed addresses) error {
+	s.model.timeAdmissions(changed)
+	return s.model.judge(changed, false, time.Now())
+}
 
 // judgeStandingState catches a subject that goes wrong by writing nothing.
 func (s *soak) judgeStandingState() {
 	for {
 		s.sleep(moment / 2)
-		s.check(s.mirror.judgeAgain(s.judgeState))
+		s.check(s.mirror.inspect(func(admitted addresses) error { return s.model.judge(admitted, true, time.Now()) }))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -19,11 +18,11 @@ import (
 // mirror follows the kernel's own announcements of changes to nftables, and so
 // sees every state that was ever in force, however briefly.
 type mirror struct {
-	conn  *netlink.Conn
-	edges map[edge]bool
+	conn           *netlink.Conn
+	added, removed []edge // by the transaction in hand
 
 	mu       sync.Mutex
-	admitted addresses // replaced, and never modified
+	admitted addresses
 	commits  int
 }
 
@@ -39,10 +38,10 @@ func newMirror() (*mirror, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &mirror{conn: conn, edges: make(map[edge]bool)}, conn.SetReadBuffer(256 << 20)
+	return &mirror{conn: conn, admitted: addresses{}}, conn.SetReadBuffer(256 << 20)
 }
 
-// follow calls judge with the admitted addresses after each transaction.
+// follow calls judge with the addresses that each transaction let in or shut out.
 func (m *mirror) follow(ctx context.Context, judge func(addresses) error) error {
 	defer context.AfterFunc(ctx, func() { _ = m.conn.Close() })()
 	for {
@@ -77,9 +76,9 @@ func (m *mirror) change(data []byte, added bool) error {
 			e.rise = -1
 		}
 		if added {
-			m.edges[e] = true
+			m.added = append(m.added, e)
 		} else {
-			delete(m.edges, e)
+			m.removed = append(m.removed, e)
 		}
 	}
 	return nil
@@ -99,47 +98,61 @@ func attributes(data []byte, path ...uint16) (found [][]byte) {
 	return found
 }
 
+// commit applies the transaction in hand. It costs only what changed, or on a busy
+// machine the mirror would fall behind, and blame the subject for its own lag.
 func (m *mirror) commit(judge func(addresses) error) error {
-	edges := slices.SortedFunc(maps.Keys(m.edges), func(a, b edge) int { return cmp.Or(a.addr.Compare(b.addr), a.rise-b.rise) })
-	admitted := make(addresses, len(edges))
-	for i, e := range edges {
-		if e.rise < 0 {
-			continue
-		}
-		if i+1 == len(edges) || edges[i+1].rise > 0 {
-			return fmt.Errorf("a hole: the interval from %s has no end", e.addr)
-		}
-		if err := admitted.addRange(e.addr, edges[i+1].addr.Prev()); err != nil {
-			return err
+	changed := addresses{}
+	if err := changed.mark(m.removed, false); err != nil {
+		return err
+	}
+	if err := changed.mark(m.added, true); err != nil {
+		return err
+	}
+	m.added, m.removed = nil, nil
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.commits++
+	for addr, in := range changed {
+		switch {
+		case in == m.admitted[addr]:
+			delete(changed, addr) // it has moved from one CIDR to another
+		case in:
+			m.admitted[addr] = true
+		default:
+			delete(m.admitted, addr)
 		}
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.admitted = admitted
-	m.commits++
-	return judge(admitted)
+	return judge(changed)
 }
 
-// state returns the admitted addresses, and how many transactions led to them.
-func (m *mirror) state() (addresses, int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.admitted, m.commits
-}
-
-func (set addresses) addRange(first, last netip.Addr) error {
-	for addr, n := first, 0; addr.IsValid() && !last.Less(addr); addr, n = addr.Next(), n+1 {
-		if n > poolSize {
-			return fmt.Errorf("a hole: all of %s-%s is admitted", first, last)
+// mark sets the value of each address in the intervals that the edges make.
+func (set addresses) mark(edges []edge, value bool) error {
+	slices.SortFunc(edges, func(a, b edge) int { return cmp.Or(a.addr.Compare(b.addr), a.rise-b.rise) })
+	for pair := range slices.Chunk(edges, 2) {
+		start, end := pair[0], pair[len(pair)-1]
+		if start.rise < 0 || end.rise > 0 {
+			return fmt.Errorf("a hole: the interval at %s has only one end", start.addr)
 		}
-		set[addr] = true
+		for addr, n := start.addr, 0; addr != end.addr; addr, n = addr.Next(), n+1 {
+			if n > poolSize {
+				return fmt.Errorf("a hole: all from %s up to %s is admitted", start.addr, end.addr)
+			}
+			set[addr] = value
+		}
 	}
 	return nil
 }
 
-// judgeAgain calls judge with the admitted addresses, which stay so meanwhile.
-func (m *mirror) judgeAgain(judge func(addresses) error) error {
+// inspect calls f with the admitted addresses, which stay as they are meanwhile.
+func (m *mirror) inspect(f func(addresses) error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return judge(m.admitted)
+	return f(m.admitted)
+}
+
+func (m *mirror) transactions() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.commits
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 )
@@ -61,6 +62,7 @@ type model struct {
 	heldUp       time.Time // when the fault began that is holding changes up, if any
 	mayLack      bool      // the set was emptied behind the subject's back
 	mended       time.Time // when the last such fault was over
+	delays       []time.Duration
 }
 
 // newModel returns a model for a subject that is yet to install anything.
@@ -113,6 +115,23 @@ func (m *model) converged() {
 	if !m.heldUp.IsZero() {
 		m.heldUp, m.mayLack, m.mended = time.Time{}, false, time.Now()
 	}
+}
+
+// timeAdmissions notes how long the fleet's new addresses have waited.
+func (m *model) timeAdmissions(changed addresses) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for addr, in := range changed {
+		if s := m.fleetHistory[addr]; in && m.heldUp.IsZero() && s.from.After(m.mended) && m.fleetInForce.throughout(s.from) {
+			m.delays = append(m.delays, time.Since(s.from))
+		}
+	}
+}
+
+func (m *model) admissions() []time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.delays)
 }
 
 // judge checks what the kernel did at the time seen, or after it. The map says

@@ -41,11 +41,11 @@ func TestModel(t *testing.T) {
 		expect(map[string]string{"a": "outage", "ab": ""})
 
 		m.setFleet(of("ac"))
-		time.Sleep(lag - 1)
+		time.Sleep(lag - time.Nanosecond)
 		expect(map[string]string{"ab": "", "ac": "", "bc": "outage"})
 		time.Sleep(grace)
 		expect(map[string]string{"ab": "outage", "abc": ""})
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		expect(map[string]string{"abc": "left the fleet", "ac": ""})
 
 		// A fault delays changes, and brings nothing back.

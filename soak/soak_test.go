@@ -99,7 +99,7 @@ var wrongSubjects = map[string]struct {
 		glitch(3, setutil.MustParse("192.0.2.1").Union),
 	},
 	"opens up for an instant": {
-		"-faults row -lag 1m", "a hole: the interval from 0.0.0.0 has no end",
+		"-faults row -lag 1m", "a hole: the interval at 0.0.0.0 has only one end",
 		glitch(3, setutil.MustParse("0.0.0.0/0").Union),
 	},
 	"flushes when it starts": {
