@@ -5,9 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/juju/errors"
-
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -61,17 +58,29 @@ type Config struct {
 // machines is one event. The inputs are not ordered among themselves, so a move
 // to a machine that is not yet known drops the address for a moment: the remedy
 // is [ShapeConfig.Linger].
+//
+// After an outage each input recovers in its own time, and today's units on
+// yesterday's machines make a set that was never true. So once Units and Machines
+// have both been out of date, their changes wait until both have recovered, or
+// for a minute at most:
+//
+//	units     ─{u on m}──✗·······{u on n}───────
+//	machines  ─{m}───────✗·················{n}──
+//	out       ─[m]─────────────────────────[n]──
 func New(cfg Config) (*Watcher, error) {
 	return start("egress", func(s *watcher.Stage[setutil.Set]) (explainer, error) {
 		j := &join{stage: s, fleet: newFleet(), overrides: make([]setutil.Set, len(cfg.Overrides))}
 		j.inputs.stage, j.inputs.update = s, j.update
+		j.step = newLockstep(s, j.update)
 
-		follow(&j.inputs, "units", cfg.Units, j.fleet.applyUnits)
-		if cfg.Machines != nil {
-			follow(&j.inputs, "machines", cfg.Machines, j.fleet.applyMachines)
+		if cfg.Machines == nil {
+			follow(&j.inputs, "units", cfg.Units, j.fleet.applyUnits, nil)
+		} else {
+			follow(&j.inputs, "units", cfg.Units, j.fleet.applyUnits, j.step.noteUnits)
+			follow(&j.inputs, "machines", cfg.Machines, j.fleet.applyMachines, j.step.noteMachines)
 		}
 		for i, w := range cfg.Overrides {
-			follow(&j.inputs, overrideName(i), w, func(set setutil.Set) { j.overrides[i] = set })
+			follow(&j.inputs, overrideName(i), w, func(set setutil.Set) { j.overrides[i] = set }, nil)
 		}
 		return j, j.inputs.err
 	})
@@ -84,11 +93,13 @@ type join struct {
 	stage     *watcher.Stage[setutil.Set]
 	inputs    inputs
 	fleet     *fleet
+	step      *lockstep
 	overrides []setutil.Set
 }
 
 func (j *join) update() {
 	if j.inputs.ready() {
+		j.step.advance(j.fleet.addresses.Snapshot())
 		set, _ := j.current()
 		j.stage.Emit(set)
 	}
@@ -99,7 +110,7 @@ func (j *join) update() {
 
 // current returns the set, and the index of the override that it is, or -1.
 func (j *join) current() (setutil.Set, int) {
-	set := j.fleet.addresses.Snapshot()
+	set := j.step.set
 	if !set.IsEmpty() {
 		for i, override := range j.overrides {
 			if !override.IsEmpty() {
@@ -108,51 +119,4 @@ func (j *join) current() (setutil.Set, int) {
 		}
 	}
 	return set, -1
-}
-
-// inputs keeps track of the inputs that a stage has yet to hear from.
-type inputs struct {
-	stage   *watcher.Stage[setutil.Set]
-	update  func() // runs after each event
-	awaited []string
-	err     error // says that one is nil
-}
-
-func (in *inputs) ready() bool { return len(in.awaited) == 0 }
-
-func follow[T any](in *inputs, name string, w watcher.Watcher[T], apply func(T)) {
-	if w == nil {
-		in.err = errors.NotValidf("nil input %s", name)
-		return
-	}
-	in.awaited = append(in.awaited, name)
-	watcher.Follow(in.stage, name, w, func(event T) error {
-		apply(event)
-		if i := slices.Index(in.awaited, name); i >= 0 {
-			in.awaited = slices.Delete(in.awaited, i, i+1)
-		}
-		in.update()
-		return nil
-	})
-}
-
-// start runs the stage that setup builds. If setup fails, its inputs are stopped
-// before start returns.
-func start(name string, setup func(*watcher.Stage[setutil.Set]) (explainer, error)) (*Watcher, error) {
-	var (
-		w   Watcher
-		err error
-	)
-	sets := watcher.New(name, func(s *watcher.Stage[setutil.Set]) error {
-		s.Distinct(setutil.Set.Equal)
-		w.stage = s
-		w.state, err = setup(s)
-		return err
-	})
-	if err != nil {
-		_ = catacomb.Stop(sets) // it ends with err
-		return nil, err
-	}
-	w.changes, w.lifecycle = sets.Changes(), lifecycle{worker: sets, err: w.stage.Err}
-	return &w, nil
 }

@@ -34,8 +34,10 @@ const (
 	NoInput     Reason = "no input has it"
 	Excluded    Reason = "it is excluded"
 	OutOfBounds Reason = "it is outside the bounds"
-	Held        Reason = "additions are held back"
 )
+
+// Held says that a fault keeps an address in, or out.
+const Held Reason = "the change is held back"
 
 // Explanation says why an address is in a watcher's set, or why it is out.
 type Explanation struct {
@@ -123,6 +125,8 @@ func (j *join) explain(addr netip.Addr) (Explanation, []*Watcher) {
 		e.In, e.Reason, e.Detail = true, InOverride, overrideName(override)
 	case override >= 0:
 		e.Reason, e.Detail = Overridden, overrideName(override)
+	case set.Contains(addr) != (len(e.Units) > 0):
+		e.In, e.Reason, e.Detail = set.Contains(addr), Held, "the units and the machines have not both recovered"
 	case set.Contains(addr):
 		e.In, e.Reason = true, HasUnit
 	case set.IsEmpty() && slices.ContainsFunc(j.overrides, func(o setutil.Set) bool { return o.Contains(addr) }):

@@ -9,6 +9,7 @@ import (
 
 	"github.com/juju/errors"
 
+	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -78,10 +79,10 @@ func Shape(cfg ShapeConfig) (*Watcher, error) {
 			follow(&s.inputs, inputName(i), w, func(set setutil.Set) {
 				// Until the first event nothing was admitted, so nothing lingers.
 				s.united.replace(i, set, cfg.Linger, s.gate.open)
-			})
+			}, nil)
 		}
 		if cfg.Exclude != nil {
-			follow(&s.inputs, "exclude", watcher.WithTroubles(cfg.Exclude), s.exclude)
+			follow(&s.inputs, "exclude", cfg.Exclude, s.exclude, s.noteStale)
 		}
 		return s, cmp.Or(s.inputs.err, cfg.validate())
 	})
@@ -122,11 +123,12 @@ type shaper struct {
 	reported setutil.Set // the addresses out of bounds, as last reported
 }
 
-func (s *shaper) exclude(e watcher.Troubled[setutil.Set]) {
-	s.filter.setExcluded(e.Value.Union(s.cfg.Quota.Forbidden))
+func (s *shaper) exclude(set setutil.Set) { s.filter.setExcluded(set.Union(s.cfg.Quota.Forbidden)) }
+
+func (s *shaper) noteStale(troubles []catacomb.Trouble) {
 	s.stale = nil
-	if len(e.Troubles) > 0 {
-		s.stale = fmt.Errorf("the exclusions are stale: %v", e.Troubles[0])
+	if len(troubles) > 0 {
+		s.stale = fmt.Errorf("the exclusions are stale: %v", troubles[0])
 	}
 }
 

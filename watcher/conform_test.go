@@ -47,8 +47,8 @@ func stateParts() map[string]part[int] {
 	parts["Switch"] = func(w ints) ints {
 		return watcher.Switch(w, func(n int) (ints, error) { return watcher.Const(n), nil })
 	}
-	parts["WithTroubles"] = func(w ints) ints {
-		return watcher.Map(watcher.WithTroubles(w), func(e watcher.Troubled[int]) (int, error) { return e.Value, nil })
+	parts["OnTrouble"] = func(w ints) ints {
+		return watcher.Map(withTroubles(w), func(e troubled) (int, error) { return e.Value, nil })
 	}
 	return parts
 }
@@ -195,14 +195,13 @@ func ownsItsInput[T any](t *testing.T, parts map[string]part[T]) {
 
 func TestPartsForStatesRefuseDeltas(t *testing.T) {
 	for name, build := range map[string]func(deltas) catacomb.Worker{
-		"Map":          func(w deltas) catacomb.Worker { return watcher.Map(w, identity) },
-		"Distinct":     func(w deltas) catacomb.Worker { return watcher.Distinct(w, nil) },
-		"Combine":      func(w deltas) catacomb.Worker { return watcher.Combine(w) },
-		"Combine2":     func(w deltas) catacomb.Worker { return watcher.Combine2[delta, int, int](w, watcher.Const(0), nil) },
-		"FirstSet":     func(w deltas) catacomb.Worker { return watcher.FirstSet(nil, w) },
-		"Switch":       func(w deltas) catacomb.Worker { return watcher.Switch[deltas](w, nil) },
-		"Hold":         func(w deltas) catacomb.Worker { return watcher.Hold(w) },
-		"WithTroubles": func(w deltas) catacomb.Worker { return watcher.WithTroubles(w) },
+		"Map":      func(w deltas) catacomb.Worker { return watcher.Map(w, identity) },
+		"Distinct": func(w deltas) catacomb.Worker { return watcher.Distinct(w, nil) },
+		"Combine":  func(w deltas) catacomb.Worker { return watcher.Combine(w) },
+		"Combine2": func(w deltas) catacomb.Worker { return watcher.Combine2[delta, int, int](w, watcher.Const(0), nil) },
+		"FirstSet": func(w deltas) catacomb.Worker { return watcher.FirstSet(nil, w) },
+		"Switch":   func(w deltas) catacomb.Worker { return watcher.Switch[deltas](w, nil) },
+		"Hold":     func(w deltas) catacomb.Worker { return watcher.Hold(w) },
 		"Sync": func(w deltas) catacomb.Worker {
 			return watcher.Sync(w, watcher.TargetFunc(func(context.Context, delta) error { return nil }), watcher.SyncOptions{})
 		},

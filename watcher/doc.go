@@ -10,7 +10,7 @@
 //	on either    Fold, Merge, Debounce, Switch, Share, Restart, MaxStale, Named
 //	ways out     Next, All, Hold, Sync
 //	workers      Go, Group, Supervise, Run
-//	trouble      Troubles, WithTroubles
+//	trouble      Troubles, Input.OnTrouble
 //	your own     New, Stage, Follow
 //
 // # The contract

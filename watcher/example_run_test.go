@@ -99,11 +99,22 @@ func ExampleTroubles() {
 	// Output: [service: feed: the server is down]
 }
 
-func ExampleWithTroubles() {
-	w := watcher.WithTroubles(cached())
+// A stage that marks the values which may be out of date.
+func ExampleInput_OnTrouble() {
+	w := watcher.New("marked", func(s *watcher.Stage[string]) error {
+		stale := false
+		watcher.Follow(s, "", cached(), func(news string) error {
+			s.Emit(fmt.Sprintf("%s (stale: %t)", news, stale))
+			return nil
+		}).OnTrouble(func(troubles []catacomb.Trouble) error {
+			stale = len(troubles) > 0
+			return nil
+		})
+		return nil
+	})
 	defer w.Kill()
 	show(w)
-	// Output: {Value:old news Troubles:[feed: the server is down]}
+	// Output: old news (stale: true)
 }
 
 func ExampleMaxStale() {

@@ -21,6 +21,8 @@ type Input struct {
 	heard   atomic.Bool  // the first event has come
 	onEnd   atomic.Pointer[func(error) error]
 
+	beforeEvent func() error // belongs to the handlers
+
 	drain      chan chan struct{} // asks the reader to handle what is on offer
 	quit       chan struct{}
 	quitOnce   sync.Once
@@ -74,6 +76,11 @@ func read[U any](in *Input, changes <-chan U, handle func(U) error) error {
 		return in.node.do(func() error {
 			if in.retired.Load() {
 				return nil
+			}
+			if in.beforeEvent != nil {
+				if err := in.beforeEvent(); err != nil || in.retired.Load() {
+					return err
+				}
 			}
 			in.heard.Store(true)
 			return handle(event)

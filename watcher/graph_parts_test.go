@@ -111,8 +111,8 @@ func (w *world) stateGraph(depth int) blueprint[int, int] {
 			return watcher.Map(watcher.Merge(a.watch(), b.watch()), func(struct{}) (int, error) { return 1, nil })
 		})
 	case 6:
-		return plan(w, "WithTroubles("+a.text+")", a.model, func() ints {
-			return watcher.Map(watcher.WithTroubles(a.watch()), func(e watcher.Troubled[int]) (int, error) { return e.Value, nil })
+		return plan(w, "OnTrouble("+a.text+")", a.model, func() ints {
+			return watcher.Map(withTroubles(a.watch()), func(e troubled) (int, error) { return e.Value, nil })
 		})
 	case 7:
 		return plan(w, "Sync("+a.text+")", a.model, func() ints { return synced(a.watch()) })

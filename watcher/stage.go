@@ -12,9 +12,9 @@ import (
 //
 // A stage's handlers take turns, so they can share state without a lock. They
 // are the setup function of [New], and the functions given to [Follow],
-// [Input.OnEnd], [Stage.Timer] and [Stage.Do]. A handler that blocks holds up
-// the others, and its error or panic ends the watcher. The methods of Stage are
-// safe to call from any goroutine.
+// [Input.OnEnd], [Input.OnTrouble], [Stage.Timer] and [Stage.Do]. A handler that
+// blocks holds up the others, and its error or panic ends the watcher. The
+// methods of Stage are safe to call from any goroutine.
 type Stage[T any] struct {
 	node *node
 	out  *outbox[T]

@@ -27,12 +27,20 @@ func Troubles(root catacomb.Worker) Watcher[[]catacomb.Trouble] {
 			return errors.NotValidf("nil worker")
 		}
 		s.Distinct(sameTroubles)
-		look := func() error {
-			s.Emit(troublesOf(root))
-			return nil
-		}
-		onTrouble(s, root, func() { s.Do(look) })
-		return look()
+		changed := make(chan struct{}, 1)
+		catacomb.NotifyTrouble(s.Context(), root, changed)
+		s.Emit(troublesOf(root))
+		s.Go(func(ctx context.Context) error {
+			for {
+				select {
+				case <-changed:
+					s.Emit(troublesOf(root))
+				case <-ctx.Done():
+					return nil
+				}
+			}
+		})
+		return nil
 	})
 }
 
@@ -47,9 +55,11 @@ func Troubles(root catacomb.Worker) Watcher[[]catacomb.Trouble] {
 //	                             └─── limit ────┘
 func MaxStale[T any](w Watcher[T], limit time.Duration) Watcher[T] {
 	return New("max stale", func(s *Stage[T]) error {
-		var timer *Timer
+		var (
+			oldest catacomb.Trouble
+			timer  *Timer
+		)
 		check := func() error {
-			oldest := stalest(troublesOf(w))
 			if oldest.Err == nil {
 				timer.Stop()
 				return nil
@@ -62,40 +72,14 @@ func MaxStale[T any](w Watcher[T], limit time.Duration) Watcher[T] {
 			return nil
 		}
 		timer = s.Timer(check)
-
-		first := true
-		Follow(s, "", w, func(event T) error {
-			if first { // it may come from a cache that is too old already
-				if err := check(); err != nil {
-					return err
-				}
-			}
-			first = false
-			s.Emit(event)
-			return nil
+		relay(s, "", w).OnTrouble(func(troubles []catacomb.Trouble) error {
+			oldest = stalest(troubles)
+			return check()
 		})
-		onTrouble(s, w, func() { s.Do(check) })
 		if limit <= 0 {
 			return errors.NotValidf("MaxStale of %v", limit)
 		}
 		return nil
-	})
-}
-
-// onTrouble calls look, from a task of the stage, when the troubles in the tree
-// of w may have changed.
-func onTrouble[T any](s *Stage[T], w catacomb.Worker, look func()) {
-	changed := make(chan struct{}, 1)
-	catacomb.NotifyTrouble(s.node.ctx, w, changed)
-	s.Go(func(ctx context.Context) error {
-		for {
-			select {
-			case <-changed:
-				look()
-			case <-ctx.Done():
-				return nil
-			}
-		}
 	})
 }
 

@@ -40,6 +40,45 @@ func troubleReachesTheRoot[T any](t *testing.T, parts map[string]part[T]) {
 	}
 }
 
+// troubled is a state, with the troubles that had been told by then.
+type troubled struct {
+	Value    int
+	Troubles []catacomb.Trouble
+}
+
+func withTroubles(w ints) watcher.Watcher[troubled] {
+	return watcher.New("with troubles", func(s *watcher.Stage[troubled]) error {
+		var (
+			current troubled
+			ready   bool
+		)
+		watcher.Follow(s, "", w, func(n int) error {
+			current.Value, ready = n, true
+			s.Emit(current)
+			return nil
+		}).OnTrouble(func(troubles []catacomb.Trouble) error {
+			if current.Troubles = troubles; ready {
+				s.Emit(current)
+			}
+			return nil
+		})
+		return nil
+	})
+}
+
+func TestATroubleIsToldBeforeTheEventsThatFollowIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 500 {
+			source, stage := manual[int]("cache")
+			w := withTroubles(source)
+			stage.SetTrouble("", errBoom)
+			stage.Emit(1)
+			require.Len(t, watchertest.Next(t, w).Troubles, 1)
+			watchertest.Stop(t, w)
+		}
+	})
+}
+
 func TestARecoveryNeverOvertakesItsValue(t *testing.T) {
 	for name, wrap := range stateParts() {
 		if name == "MaxStale" {
@@ -48,12 +87,12 @@ func TestARecoveryNeverOvertakesItsValue(t *testing.T) {
 		bubble(t, name, func(t *testing.T) {
 			source, stage := manual[int]("feed")
 			stage.SetTrouble("one row", errBoom) // it lasts throughout
-			paired := watcher.WithTroubles(wrap(watcher.Map(wrap(source), identity)))
+			paired := withTroubles(wrap(watcher.Map(wrap(source), identity)))
 			var (
 				fresh int   // the value that the last recovery came with
 				stale []int // the older ones that passed for fresh
 			)
-			w := running(t, watcher.Map(paired, func(e watcher.Troubled[int]) (watcher.Troubled[int], error) {
+			w := running(t, watcher.Map(paired, func(e troubled) (troubled, error) {
 				if len(e.Troubles) == 1 && e.Value != fresh {
 					stale = append(stale, e.Value)
 				}
