@@ -63,7 +63,8 @@
 //     writes, so a key removed on one side is still in force on the other.
 //   - A side of two or more has no lasting trouble. A member that is left alone
 //     reports that it is out of date, which [watcher.MaxStale] can act on. So does
-//     the survivor of a pair.
+//     the survivor of a pair. An egress watcher on it then keeps the others'
+//     addresses for a minute more.
 //
 // Members call their absent seeds every five seconds, and for a day the last 64
 // members that were declared dead. The sides therefore merge within about 20

@@ -233,8 +233,21 @@ func TestAMemberAloneIsStale(t *testing.T) {
 		nodes, want := s.cluster(3)
 		alone := nodes[2]
 		limited := watcher.MaxStale(alone.WatchKeys(), time.Minute)
-		paired := watcher.WithTroubles(watcher.Collect(alone.WatchKeys()))
-		defer watchertest.Stop(t, paired)
+		// It emits the view that stands at the end of each trouble.
+		recovered := watcher.New("recovered", func(s *watcher.Stage[rows]) error {
+			var view rows
+			watcher.Follow(s, "", watcher.Collect(alone.WatchKeys()), func(all rows) error {
+				view = all
+				return nil
+			}).OnTrouble(func(troubles []catacomb.Trouble) error {
+				if len(troubles) == 0 {
+					s.Emit(view)
+				}
+				return nil
+			})
+			return nil
+		})
+		defer watchertest.Stop(t, recovered)
 
 		s.split(alone)
 		nodes[0].put("missed", "x")
@@ -242,11 +255,10 @@ func TestAMemberAloneIsStale(t *testing.T) {
 		assert.Equal(t, "cut off: all 2 other members are unreachable", troubles(alone)[""])
 		time.Sleep(30 * time.Second)
 		_ = watchertest.Fails(t, limited, watcher.ErrStale)
-		assert.NotEmpty(t, watchertest.Next(t, paired).Troubles)
+		watchertest.Quiet(t, recovered, 0)
 
 		s.split()
-		fresh := watchertest.Await(t, paired, func(e watcher.Troubled[rows]) bool { return len(e.Troubles) == 0 })
-		assert.Contains(t, fresh.Value, "missed", "the trouble ended before the view had caught up")
+		assert.Contains(t, watchertest.Next(t, recovered), "missed", "the trouble ended before the view had caught up")
 		converge(t, changed(want, rows{"missed": "x"}), nodes...)
 		calm(t, nodes...)
 	})
