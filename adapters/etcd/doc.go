@@ -63,7 +63,8 @@
 // stays published.
 //
 // A listing is one response, held in memory. Separate watchers are not ordered
-// among themselves, even for the keys of one transaction.
+// among themselves, even for the keys of one transaction: [egress.New] says what
+// that means for units and machines.
 //
 // The tests run the etcd on PATH, alone and as a cluster of three, and pass with
 // 3.4.16 and 3.7.4. They do not cover TLS or etcd's gRPC proxy.

@@ -17,6 +17,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/cidrwatch/cidrwatch/adapters/etcd"
+	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
@@ -221,4 +223,35 @@ func TestMissingPermissionIsNotAnEmptyPrefix(t *testing.T) {
 	must(as("root").RoleGrantPermission(t.Context(), "reader", "/n/", "/n0", clientv3.PermissionType(clientv3.PermRead)))
 	requireNext(t, w, rows{"a": 1})
 	awaitHealth(t, w)
+}
+
+// Today's units on yesterday's machines would be the empty set, and yesterday's
+// units on today's machines a stranger.
+func TestFleetRecoversInStep(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	for _, order := range [][2]int{{0, 1}, {1, 0}} {
+		s.write(clientv3.OpPut("/units/u", `{"machine":"m0"}`), clientv3.OpPut("/machines/m0", `{"addresses":["192.0.2.1"]}`), clientv3.OpDelete("/machines/m1"))
+		links := []*link{s.link(), s.link()}
+		units := etcd.WatchPrefix(etcd.PrefixConfig[egress.Unit]{Client: links[0].Client, Prefix: "/units/", Decode: etcd.DecodeUnit, Backoff: brisk})
+		machines := etcd.WatchPrefix(etcd.PrefixConfig[egress.Machine]{Client: links[1].Client, Prefix: "/machines/", Decode: etcd.DecodeMachine, Backoff: brisk})
+		sources := []catacomb.Worker{units, machines}
+		w, err := egress.New(egress.Config{Units: units, Machines: machines})
+		require.NoError(t, err)
+		require.Equal(t, "192.0.2.1/32", watchertest.Next(t, running(t, w)).String())
+
+		for i, l := range links {
+			l.cut()
+			awaitTrouble(t, sources[i], "", "")
+		}
+		s.write(clientv3.OpPut("/units/u", `{"machine":"m1"}`),
+			clientv3.OpPut("/machines/m0", `{"addresses":["203.0.113.1"]}`), clientv3.OpPut("/machines/m1", `{"addresses":["192.0.2.2"]}`))
+		s.compact()
+		links[order[0]].mend()
+		awaitHealth(t, sources[order[0]])
+		watchertest.Quiet(t, w, moment)
+		links[order[1]].mend()
+		require.Equal(t, "192.0.2.2/32", watchertest.Next(t, w).String())
+		watchertest.Stop(t, w)
+	}
 }
