@@ -91,11 +91,18 @@ func (t *table[T, V]) delta() watcher.Delta[string, V] {
 
 // replace makes the table that of exactly these objects.
 func (t *table[T, V]) replace(objects []T) {
+	kept := 0
+	for _, object := range objects {
+		if t.put(keyOf(object), object) {
+			kept++
+		}
+	}
+	if kept == len(t.entries) { // none has gone, as is usual
+		return
+	}
 	present := make(map[string]struct{}, len(objects))
 	for _, object := range objects {
-		key := keyOf(object)
-		present[key] = struct{}{}
-		t.put(key, object)
+		present[keyOf(object)] = struct{}{}
 	}
 	for key := range t.entries {
 		if _, ok := present[key]; !ok {
@@ -104,14 +111,15 @@ func (t *table[T, V]) replace(objects []T) {
 	}
 }
 
-func (t *table[T, V]) put(key string, object T) {
+// put takes in an object, and reports whether it has an entry.
+func (t *table[T, V]) put(key string, object T) bool {
 	if !t.selects(object) || (t.cfg.Keep != nil && !t.cfg.Keep(object)) {
 		t.remove(key)
-		return
+		return false
 	}
 	e := t.entries[key]
 	if version := object.GetResourceVersion(); version != "" && version == e.version {
-		return
+		return true
 	}
 	row, err := t.cfg.Row(object)
 	if err == nil || errors.HasType[flaw](err) {
@@ -123,6 +131,7 @@ func (t *table[T, V]) put(key string, object T) {
 	t.noteTrouble(key, e.err, err)
 	e.version, e.err = object.GetResourceVersion(), err
 	t.entries[key] = e
+	return true
 }
 
 func (t *table[T, V]) remove(key string) {
