@@ -93,14 +93,3 @@ func TestConfigMapConforms(t *testing.T) {
 		},
 	})
 }
-
-func TestInStepConforms(t *testing.T) {
-	want := func(n int) setutil.Set { return setutil.MustParse(address(n)) }
-	watchertest.Conform(t, watchertest.Suite[setutil.Set, setutil.Set]{
-		Want: want,
-		Start: func(*testing.T) watchertest.Fixture[setutil.Set] {
-			v := watcher.NewValue(want(0))
-			return watchertest.Fixture[setutil.Set]{Watcher: kube.InStep(v.Watch()), Set: func(n int) { v.Set(want(n)) }, Fail: v.Fail}
-		},
-	})
-}

@@ -19,11 +19,6 @@ import (
 
 const errInformerStopped = errors.ConstError("the informer has stopped")
 
-// cutOff marks the trouble of a source that is not following its cluster.
-type cutOff struct{ error }
-
-func (c cutOff) Unwrap() error { return c.error }
-
 // source fills a table from an API server.
 type source[T metav1.Object, V any] struct {
 	ObjectsConfig[T, V]
@@ -41,7 +36,7 @@ func (s *source[T, V]) connect() (watcher.Watcher[struct{}], error) {
 		start := func(task func(context.Context) error) {
 			link.Go(func(ctx context.Context) error {
 				if err := task(ctx); ctx.Err() == nil {
-					return cutOff{fmt.Errorf("%s: %w", s.name(), err)}
+					return fmt.Errorf("%s: %w", s.name(), err)
 				}
 				return nil
 			})

@@ -1,9 +1,9 @@
 // Package kube follows an application in a Kubernetes cluster, and admits its
 // addresses in the same cluster or another.
 //
-//	WatchPods       ─┐                                 ┌─► NetworkPolicy
-//	WatchNodes      ─┼─► egress.New ─► InStep ─► Sync ─┤
-//	WatchConfigMap  ─┘                                 └─► SourceRanges
+//	WatchPods       ─┐                       ┌─► NetworkPolicy
+//	WatchNodes      ─┼─► egress.New ─► Sync ─┤
+//	WatchConfigMap  ─┘                       └─► SourceRanges
 //
 // [WatchObjects] follows any other kind. Package status writes the status of
 // Ingresses, package traefik drives Traefik's resources, and the folder example
@@ -23,9 +23,9 @@
 // a permission that is withdrawn are noticed by the next probe (see [Timing]).
 // [watcher.MaxStale] bounds how long stale rows may stand.
 //
-// Pods and nodes come in separate streams. [InStep] hides the gap between their
-// recoveries from an outage. In normal running a pod may still be seen a moment
-// before its new node, and egress.ShapeConfig.Linger covers that.
+// Pods and nodes come in separate streams. After an outage [egress.New] waits, for
+// up to a minute, until both have recovered. In normal running a pod may be seen a
+// moment before its new node, and [egress.ShapeConfig.Linger] covers that.
 //
 // # Sharing an informer
 //

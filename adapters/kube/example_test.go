@@ -40,7 +40,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	syncer := watcher.Sync(kube.InStep(addresses), policy, watcher.SyncOptions{})
+	syncer := watcher.Sync(addresses, policy, watcher.SyncOptions{})
 	if err := syncer.WaitReady(ctx); err != nil {
 		log.Fatal(err)
 	}

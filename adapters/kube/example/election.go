@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func elect(lock resourcelock.Interface, lease time.Duration, lead func() (cataco
 	won := make(chan context.Context, 1)
 	// ReleaseOnCancel is off: it gives up the Lease first, and tells the leader after.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          reportingLock{lock, e},
+		Lock:          &reportingLock{Interface: lock, election: e},
 		LeaseDuration: lease,
 		RenewDeadline: lease * 2 / 3,
 		RetryPeriod:   lease / 8,
@@ -103,22 +104,27 @@ func release(lock resourcelock.Interface, timeout time.Duration) {
 type reportingLock struct {
 	resourcelock.Interface
 	election *election
+	last     []byte // the record that Get last read
 }
 
-func (l reportingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+func (l *reportingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
+	if err == nil && !bytes.Equal(raw, l.last) {
+		l.last = raw
+		_ = l.report("write", nil) // someone has written it, and a standby will not try again
+	}
 	return record, raw, l.report("get", err)
 }
 
-func (l reportingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (l *reportingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.report("write", l.Interface.Create(ctx, record))
 }
 
-func (l reportingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (l *reportingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.report("write", l.Interface.Update(ctx, record))
 }
 
-func (l reportingLock) report(verb string, err error) error {
+func (l *reportingLock) report(verb string, err error) error {
 	trouble := err
 	if errors.Is(err, context.Canceled) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) ||
 		(verb == "get" && apierrors.IsNotFound(err)) {

@@ -11,9 +11,10 @@
 //		-destination in-cluster -policy-namespace db -policy from-checkout -guard app=postgres
 //
 // The replicas elect a leader, which alone watches and writes. A new leader starts
-// from a fresh listing, so it cannot write what it saw long ago. The Lease is in the
-// destination cluster: a leader that cannot reach it cannot write either. One that
-// loses the Lease exits, to be restarted.
+// from a fresh listing, so it cannot write what it saw long ago; it also drops at
+// once the addresses that were lingering. The Lease is in the destination cluster: a
+// leader that cannot reach it cannot write either. One that loses the Lease exits,
+// to be restarted.
 //
 // /readyz answers 200 on a standby, and on a leader once the policy is in place; its
 // body is the tree's report. /metrics has the same for Prometheus. Alert on
@@ -140,7 +141,7 @@ func admit(source kubernetes.Interface, policy *kube.NetworkPolicy, o options) (
 		return nil, err
 	}
 	shaped, err := egress.Shape(egress.ShapeConfig{
-		Inputs: []watcher.Watcher[setutil.Set]{kube.InStep(addresses)},
+		Inputs: []watcher.Watcher[setutil.Set]{addresses},
 		Linger: o.linger,
 	})
 	if err != nil {
