@@ -129,7 +129,18 @@ func (t *tree[H]) seek(a addr[H]) []span[H] {
 	return t.spans[search(t.spans, a):]
 }
 
+// contains is seek with the branch's search written out. With no call in the
+// loop, the processor can start on one lookup while another waits for memory.
 func (t *tree[H]) contains(a addr[H]) bool {
-	rest := t.seek(a)
-	return len(rest) > 0 && !a.less(rest[0].first)
+	for t != nil && t.branch != nil {
+		b := t.branch
+		i := 4 * (b.lasts[3].below(a) + b.lasts[7].below(a) + b.lasts[11].below(a))
+		four := b.lasts[i&12:][:4]
+		t = b.kids[(i+four[0].below(a)+four[1].below(a)+four[2].below(a))&(maxKids-1)] // nil past the end
+	}
+	if t == nil {
+		return false
+	}
+	s := &t.spans[search(t.spans, a)]
+	return a.below(s.first)|s.last.below(a) == 0
 }
