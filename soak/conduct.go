@@ -38,7 +38,7 @@ type soak struct {
 	mirror *mirror
 	fleet  *fleet
 	client *clientv3.Client
-	writes int
+	writes int64
 
 	etcd, subject *process
 }

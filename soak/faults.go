@@ -71,7 +71,7 @@ func (s *soak) killSubject() {
 
 func (s *soak) restartEtcd() {
 	s.model.holdUp(false)
-	s.etcd.kill()
+	s.killEtcd()
 	s.awaitTrouble("etcd " + unitPrefix)
 	s.sleep(moment)
 	s.startEtcd(true)
@@ -80,12 +80,12 @@ func (s *soak) restartEtcd() {
 // compactWhileCutOff wipes out the history of changes that the subject has missed.
 func (s *soak) compactWhileCutOff() {
 	s.model.holdUp(false)
-	s.etcd.kill()
+	s.killEtcd()
 	s.startEtcd(false)
 	s.churn(2 * moment)
 	s.compact()
 	s.awaitTrouble("etcd " + machinePrefix)
-	s.etcd.kill()
+	s.killEtcd()
 	s.startEtcd(true)
 }
 

@@ -52,7 +52,7 @@ func (s *soak) report(out io.Writer) error {
 	}
 	heapBefore, heapAfter := trend(samples, func(s status) int { return s.Heap })
 	before, after := trend(samples, func(s status) int { return s.Goroutines })
-	fmt.Fprintf(out, "first and last third of %d samples in one life: heap %.2f and %.2f MB, goroutines %d and %d\n",
+	fmt.Fprintf(out, "medians of the first and last third of %d samples in one life: heap %.2f and %.2f MB, goroutines %d and %d\n",
 		len(samples), megabytes(heapBefore), megabytes(heapAfter), before, after)
 	switch {
 	case float64(heapAfter-heapBefore) > heapShare*float64(heapBefore)+heapSlack:
@@ -63,15 +63,16 @@ func (s *soak) report(out io.Writer) error {
 	return nil
 }
 
-// trend returns the least of the first third of the samples, and of the last. A
-// sample may catch work in progress, and a leak raises even the least.
+// trend returns the median of the first third of the samples, and of the last. One
+// sample alone may catch work in progress.
 func trend(samples []status, measure func(status) int) (before, after int) {
 	values := make([]int, len(samples))
 	for i, sample := range samples {
 		values[i] = measure(sample)
 	}
 	third := (len(values) + 2) / 3
-	return slices.Min(values[:third]), slices.Min(values[len(values)-third:])
+	median := func(part []int) int { return slices.Sorted(slices.Values(part))[(third-1)/2] }
+	return median(values[:third]), median(values[len(values)-third:])
 }
 
 func spread(times []time.Duration) string {

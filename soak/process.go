@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -77,14 +78,29 @@ func (s *soak) startSubject() {
 
 // write commits ops exactly once, however many tries that takes.
 func (s *soak) write(ops ...clientv3.Op) {
-	s.await("etcd to take a write", func(ctx context.Context) error {
-		_, err := s.client.Txn(ctx).
+	var response *clientv3.TxnResponse
+	s.await("etcd to take a write", func(ctx context.Context) (err error) {
+		response, err = s.client.Txn(ctx).
 			If(clientv3.Compare(clientv3.Version(sequenceKey), "=", s.writes)).
 			Then(append(ops[:len(ops):len(ops)], clientv3.OpPut(sequenceKey, ""))...).
+			Else(clientv3.OpGet(sequenceKey)).
 			Commit()
 		return err
 	})
 	s.writes++
+	if !response.Succeeded { // which is right only if an earlier try went through
+		if found := response.Responses[0].GetResponseRange().Kvs; len(found) == 0 || found[0].Version != s.writes {
+			s.check(errors.New("etcd has lost a write that it acknowledged, which is no fault of the subject"))
+		}
+	}
+}
+
+// killEtcd first makes a write that nobody needs. An older etcd with one member
+// answers before its log is on disk, and so can lose the last write to a kill.
+func (s *soak) killEtcd() {
+	_, err := s.client.Put(s.ctx, "/spare", "")
+	s.check(err)
+	s.etcd.kill()
 }
 
 func (s *soak) compact() {
