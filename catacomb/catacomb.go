@@ -121,7 +121,7 @@ func (c *Catacomb) release(id uint64, w Worker, err error) {
 	}
 	delete(c.children, id)
 	if err != nil {
-		last.State, last.Ready, last.Error = Stopped, false, err.Error()
+		last.State, last.Ready, last.Error = Stopped, false, errorText(err)
 		c.failed = append(c.failed, last)
 	} else if len(last.AllTroubles()) > 0 {
 		c.troubles.notify() // they leave the tree with the child
@@ -152,7 +152,10 @@ func (c *Catacomb) killChildren() {
 // cancellation of its own Context are not real errors. Once the catacomb is
 // dead, Kill does nothing.
 func (c *Catacomb) Kill(err error) {
-	err = c.reason(err)
+	// Looking into err runs its methods, which panic if it is a nil pointer.
+	if broken := Try(func() error { err = c.reason(err); return nil }); broken != nil {
+		err = broken
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.sealed {

@@ -4,6 +4,7 @@ import (
 	"context"
 	stderrors "errors"
 	"fmt"
+	"io/fs"
 	"testing"
 	"testing/synctest"
 
@@ -188,5 +189,14 @@ func TestAPanicIsAnError(t *testing.T) {
 		var panicked *catacomb.PanicError
 		require.ErrorAs(t, catacomb.Try(func() error { panic(42) }), &panicked)
 		assert.Equal(t, 42, panicked.Value)
+	})
+}
+
+func TestANilPointerAsAnErrorIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newChild()
+		c.stopErr = (*fs.PathError)(nil)
+		assert.ErrorAs(t, catacomb.Stop(start(t, "", nil, c)), new(*catacomb.PanicError))
+		assert.ErrorAs(t, start(t, "", func(*parent) error { return c.stopErr }).Wait(), new(*catacomb.PanicError))
 	})
 }

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -71,6 +72,10 @@ type BackendConfig struct {
 	// minute.
 	ResolveEvery time.Duration
 
+	// Timeout limits each question to the backend. Other changes wait behind it,
+	// so one that takes longer ends the watcher. The default is a minute.
+	Timeout time.Duration
+
 	// Backoff paces the questions about a unit for which nothing would notify,
 	// and the lookups that fail.
 	Backoff watcher.Backoff
@@ -78,6 +83,8 @@ type BackendConfig struct {
 
 // errRelationGone ends the inputs of a Watcher, which reports it as a clean exit.
 const errRelationGone = errors.ConstError("the relation is gone")
+
+func isRelationGone(err error) bool { return errors.Is(err, errRelationGone) }
 
 // NewFromBackend is [New] for a backend that notifies and is then asked. Pass the
 // result to [Strings] for events of type []string.
@@ -100,14 +107,13 @@ func NewFromBackend(cfg BackendConfig) (*Watcher, error) {
 		return nil, errors.NotValidf("nil Relation")
 	case cfg.Application == "":
 		return nil, errors.NotValidf("empty Application")
-	case cfg.ResolveEvery < 0:
-		return nil, errors.NotValidf("negative ResolveEvery")
-	case cfg.ResolveEvery == 0:
-		cfg.ResolveEvery = time.Minute
+	case cfg.ResolveEvery < 0 || cfg.Timeout < 0:
+		return nil, errors.NotValidf("negative ResolveEvery or Timeout")
 	}
+	cfg.ResolveEvery, cfg.Timeout = cmp.Or(cfg.ResolveEvery, time.Minute), cmp.Or(cfg.Timeout, time.Minute)
 	return New(Config{
 		Units:     watchRoster(cfg),
-		Overrides: []watcher.Watcher[setutil.Set]{watchRelationCIDRs(cfg.Relation), watchModelCIDRs(cfg.Backend)},
+		Overrides: []watcher.Watcher[setutil.Set]{watchRelationCIDRs(cfg.Relation), watchModelCIDRs(cfg.Backend, cfg.Timeout)},
 	})
 }
 
@@ -118,10 +124,11 @@ func watchRelationCIDRs(relation Relation) watcher.Watcher[setutil.Set] {
 	})
 }
 
-func watchModelCIDRs(backend Backend) watcher.Watcher[setutil.Set] {
+func watchModelCIDRs(backend Backend, timeout time.Duration) watcher.Watcher[setutil.Set] {
 	return watcher.New("model egress", func(s *watcher.Stage[setutil.Set]) error {
 		parse := overrideParser(s, "model egress")
 		open(s, "model config", backend.WatchModelConfig, func(struct{}) error {
+			defer deadline(s, timeout, "model egress").Stop()
 			cidrs, err := backend.ModelEgressSubnets(s.Context())
 			if err != nil {
 				return errors.Annotate(err, "model egress")
@@ -166,6 +173,15 @@ func open[T, U any](
 			_ = catacomb.Stop(w) // it came too late to matter
 		}
 		return nil
+	})
+}
+
+// deadline ends the stage, and so cancels a question about the subject, unless it
+// is stopped in time. A context with a deadline would not do: the backend may tie
+// a watcher to it.
+func deadline[T any](s *watcher.Stage[T], timeout time.Duration, subject string) *time.Timer {
+	return time.AfterFunc(timeout, func() {
+		s.Kill(fmt.Errorf("%s: the backend has not answered in %v: %w", subject, timeout, context.DeadlineExceeded))
 	})
 }
 

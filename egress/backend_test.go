@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -27,8 +28,9 @@ const u0, u1 = "web/0", "web/1"
 type model struct {
 	*egresstest.Backend
 	resolver egress.Resolver
-	machine  watcher.Watcher[struct{}] // if set, it is the next machine's watcher
-	hang     bool                      // UnitAddress does not answer
+	machine  func() watcher.Watcher[struct{}] // if set, it gives each machine's watcher
+	absent   error                            // what UnitAddress gives for no address
+	hang     bool                             // UnitAddress does not answer
 
 	mu       sync.Mutex
 	calls    []string
@@ -46,7 +48,9 @@ func (m *model) WatchMachine(ctx context.Context, id string) (w watcher.Watcher[
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.calls = append(m.calls, "watch "+id)
-	if w, m.machine = m.machine, nil; w == nil {
+	if m.machine != nil {
+		w = m.machine()
+	} else {
 		w, err = m.Backend.WatchMachine(ctx, id)
 	}
 	if err == nil {
@@ -63,7 +67,11 @@ func (m *model) UnitAddress(ctx context.Context, unit string) (string, error) {
 		<-ctx.Done()
 		return "", ctx.Err()
 	}
-	return m.Backend.UnitAddress(ctx, unit)
+	address, err := m.Backend.UnitAddress(ctx, unit)
+	if address == "" && err == nil {
+		err = m.absent
+	}
+	return address, err
 }
 
 // watched returns the number of machine watchers that are running.
@@ -248,6 +256,20 @@ func TestBackendEnds(t *testing.T) {
 		assert.NoError(t, w.Stop())
 		assert.Zero(t, m.watched())
 	})
+	bubble(t, "with an error if it hangs for too long", func(t *testing.T) {
+		m := newModel()
+		m.hang = true
+		m.Enter(u0)
+		assert.ErrorContains(t, m.watch(t).Wait(), "unit web/0: the backend has not answered in 1m0s")
+	})
+	bubble(t, "with an input's error on stopping", func(t *testing.T) {
+		units := watcher.Func("units", func(ctx context.Context, _ *watcher.Stage[watcher.Delta[string, egress.Unit]]) error {
+			<-ctx.Done()
+			return errBoom
+		})
+		w, err := egress.New(egress.Config{Units: units})
+		assert.ErrorIs(t, egress.Strings(started(t, w, err)).Stop(), errBoom)
+	})
 	t.Run("before it starts, if its config is incomplete", func(t *testing.T) {
 		m := newModel()
 		for _, cfg := range []egress.BackendConfig{
@@ -284,6 +306,44 @@ func TestAUnitThatNothingWouldAnnounceIsAskedForAgain(t *testing.T) {
 			emits(t, w, a, b)
 		})
 	}
+}
+
+func TestAUnitThatIsNotProvisionedFollowsItsMachine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newModel()
+		m.absent = errors.NotProvisionedf("machine")
+		m.SetUnit(u0, "m0", "")
+		w := m.start(t, []string{u0})
+		advance(time.Hour)
+		m.SetUnit(u0, "m0", a)
+		m.NotifyMachine("m0")
+		emits(t, w, a)
+	})
+}
+
+func TestAMachineThatIsGoneDoesNotFlap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var back atomic.Bool
+		m := newModel()
+		m.machine = func() watcher.Watcher[struct{}] { // it never notifies, and takes a moment to fail
+			return watcher.Func("machine", func(ctx context.Context, _ *watcher.Stage[struct{}]) error {
+				if <-time.After(5 * time.Millisecond); back.Load() {
+					<-ctx.Done()
+					return nil
+				}
+				return errors.NotFoundf("machine")
+			})
+		}
+		w := m.start(t, []string{u0}, a)
+		assert.True(t, watchertest.Next(t, w).IsEmpty())
+		watchertest.Quiet(t, w, 10*time.Minute)
+		assert.LessOrEqual(t, m.watched(), 1)
+		assert.Less(t, len(m.watchers), 40, "it backs off")
+
+		back.Store(true)
+		advance(61 * time.Second)
+		emits(t, w, a)
+	})
 }
 
 func TestABadOverrideNeverFallsThrough(t *testing.T) {

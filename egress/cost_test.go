@@ -12,6 +12,7 @@ import (
 
 	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/setutil"
+	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
 
@@ -111,5 +112,34 @@ func TestTheBackendsCostsAreLinear(t *testing.T) {
 		start, leave := measure(2000)
 		assert.Less(t, start, 15*smallStart)
 		assert.Less(t, leave, 15*smallLeave)
+	})
+}
+
+func TestAChangeToTheExclusionsCostsLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spread := func(from, n int) setutil.Set {
+			var prefixes []netip.Prefix
+			for i := range n {
+				prefixes = append(prefixes, netip.PrefixFrom(scattered(from+2*i), 32))
+			}
+			return setutil.Of(prefixes...)
+		}
+		measure := func(n int) float64 {
+			excluded, exclude := spread(0, n), newList()
+			exclude.stage.Emit(excluded)
+			cfg := egress.ShapeConfig{Exclude: exclude, Quota: setutil.Quota{Forbidden: spread(1, n)}}
+			w := shape(t, cfg, watcher.Const(spread(2*n, n)))
+			synctest.Wait()
+			bytes := allocated(func() {
+				for i := range 50 {
+					excluded = excluded.Union(spread(2*n+2*i, 1))
+					exclude.stage.Emit(excluded)
+					synctest.Wait()
+				}
+			})
+			require.Equal(t, n-50, watchertest.Next(t, w).Len())
+			return bytes
+		}
+		assert.Less(t, measure(50_000), 3*measure(500))
 	})
 }

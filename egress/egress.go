@@ -74,10 +74,11 @@ func New(cfg Config) (*Watcher, error) {
 		j.step = newLockstep(s, j.update)
 
 		if cfg.Machines == nil {
-			follow(&j.inputs, "units", cfg.Units, j.fleet.applyUnits, nil)
+			j.step.machines.heard = true
+			follow(&j.inputs, "units", cfg.Units, j.onUnits, nil)
 		} else {
-			follow(&j.inputs, "units", cfg.Units, j.fleet.applyUnits, j.step.noteUnits)
-			follow(&j.inputs, "machines", cfg.Machines, j.fleet.applyMachines, j.step.noteMachines)
+			follow(&j.inputs, "units", cfg.Units, j.onUnits, j.step.units.note)
+			follow(&j.inputs, "machines", cfg.Machines, j.onMachines, j.step.machines.note)
 		}
 		for i, w := range cfg.Overrides {
 			follow(&j.inputs, overrideName(i), w, func(set setutil.Set) { j.overrides[i] = set }, nil)
@@ -97,9 +98,19 @@ type join struct {
 	overrides []setutil.Set
 }
 
+func (j *join) onUnits(d watcher.Delta[string, Unit]) {
+	j.step.hear(&j.step.units)
+	j.fleet.applyUnits(d)
+}
+
+func (j *join) onMachines(d watcher.Delta[string, Machine]) {
+	j.step.hear(&j.step.machines)
+	j.fleet.applyMachines(d)
+}
+
 func (j *join) update() {
-	if j.inputs.ready() {
-		j.step.advance(j.fleet.addresses.Snapshot())
+	j.step.advance(&j.fleet.addresses)
+	if j.inputs.ready() && j.step.known {
 		set, _ := j.current()
 		j.stage.Emit(set)
 	}

@@ -115,18 +115,22 @@ type explainer interface {
 	explain(addr netip.Addr) (Explanation, []*Watcher)
 }
 
+const notInStep = "the units and the machines have not both recovered"
+
 func (j *join) explain(addr netip.Addr) (Explanation, []*Watcher) {
 	e := Explanation{Units: j.fleet.unitsWith(addr)}
 	set, override := j.current()
 	switch {
 	case !j.inputs.ready():
 		e.Reason, e.Detail = NotReady, j.inputs.waitingFor()
+	case !j.step.known:
+		e.Reason, e.Detail = NotReady, notInStep
 	case override >= 0 && set.Contains(addr):
 		e.In, e.Reason, e.Detail = true, InOverride, overrideName(override)
 	case override >= 0:
 		e.Reason, e.Detail = Overridden, overrideName(override)
 	case set.Contains(addr) != (len(e.Units) > 0):
-		e.In, e.Reason, e.Detail = set.Contains(addr), Held, "the units and the machines have not both recovered"
+		e.In, e.Reason, e.Detail = set.Contains(addr), Held, notInStep
 	case set.Contains(addr):
 		e.In, e.Reason = true, HasUnit
 	case set.IsEmpty() && slices.ContainsFunc(j.overrides, func(o setutil.Set) bool { return o.Contains(addr) }):

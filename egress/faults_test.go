@@ -65,7 +65,7 @@ func TestFaultsOfJujusWatcher(t *testing.T) {
 	})
 	bubble(t, "a closed machine channel does not spin", func(t *testing.T) {
 		m, machine := newModel(), newForeign(struct{}{})
-		m.machine = machine
+		m.machine = func() watcher.Watcher[struct{}] { return machine }
 		w := m.start(t, []string{u0}, a)
 		close(machine.ch)
 		assert.ErrorContains(t, watchertest.Fails(t, w, watcher.ErrEnded), "machine m0")

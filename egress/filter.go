@@ -5,12 +5,14 @@ import "github.com/cidrwatch/cidrwatch/setutil"
 // filter takes the exclusions, and what is beyond the bounds, out of a set. It
 // looks only at the addresses that come and go.
 type filter struct {
-	kept     setutil.Set // the input
-	excluded setutil.Set
-	beyond   setutil.Set // every address that the bounds lack
+	kept      setutil.Set // the input
+	listed    setutil.Set // the exclusions that are watched
+	forbidden setutil.Set // those that are fixed
+	beyond    setutil.Set // every address that the bounds lack
 
-	allowed setutil.Set // kept, less excluded and beyond
-	outside setutil.Set // kept, less excluded, within beyond
+	excluded setutil.Set // listed and forbidden
+	allowed  setutil.Set // kept, less excluded and beyond
+	outside  setutil.Set // kept, less excluded, within beyond
 }
 
 func (f *filter) setKept(kept setutil.Set) {
@@ -24,9 +26,10 @@ func (f *filter) setKept(kept setutil.Set) {
 	f.move(gained.Subtract(f.excluded), lost)
 }
 
-func (f *filter) setExcluded(excluded setutil.Set) {
-	gained, lost := changes(f.excluded, excluded)
-	f.excluded = excluded
+func (f *filter) setListed(listed setutil.Set) {
+	gained, lost := changes(f.listed, listed)
+	lost = lost.Subtract(f.forbidden)
+	f.listed, f.excluded = listed, f.excluded.Subtract(lost).Union(gained)
 	f.move(lost.Intersect(f.kept), gained)
 }
 

@@ -62,6 +62,6 @@ func start(name string, setup func(*watcher.Stage[setutil.Set]) (explainer, erro
 		_ = catacomb.Stop(sets) // it ends with err
 		return nil, err
 	}
-	w.changes, w.lifecycle = sets.Changes(), lifecycle{worker: sets, err: w.stage.Err}
+	w.changes, w.lifecycle = sets.Changes(), lifecycle{worker: sets, err: w.stage.Err, clean: isRelationGone}
 	return &w, nil
 }

@@ -16,19 +16,25 @@ const maxHold = time.Minute
 // lockstep holds the fleet's addresses still while its units and machines recover
 // from an outage that they shared.
 type lockstep struct {
-	set                       setutil.Set // the addresses to act on
-	unitsStale, machinesStale bool
-	phase                     phase
-	timer                     *watcher.Timer
+	units, machines source
+	phase           phase
+	timer           *watcher.Timer
+
+	set   setutil.Set // the addresses to act on
+	known bool        // set has been taken
 }
+
+// source is what lockstep knows of one input.
+type source struct{ heard, stale bool }
 
 type phase int
 
 const (
-	inStep  phase = iota
-	cutOff        // both inputs have been out of date, and one still is
-	holding       // and a change has come since
-	overdue       // and has waited for maxHold
+	starting phase = iota // nothing has been heard that an outage could outdate
+	inStep
+	cutOff  // both inputs have been out of date, and one still is
+	holding // and a change has come since
+	overdue // and has waited for maxHold
 )
 
 func newLockstep(s *watcher.Stage[setutil.Set], update func()) *lockstep {
@@ -41,28 +47,35 @@ func newLockstep(s *watcher.Stage[setutil.Set], update func()) *lockstep {
 	return l
 }
 
-func (l *lockstep) noteUnits(troubles []catacomb.Trouble)    { l.unitsStale = outOfDate(troubles) }
-func (l *lockstep) noteMachines(troubles []catacomb.Trouble) { l.machinesStale = outOfDate(troubles) }
-
-func outOfDate(troubles []catacomb.Trouble) bool {
-	return slices.ContainsFunc(troubles, func(t catacomb.Trouble) bool { return t.Subject == "" })
+func (s *source) note(troubles []catacomb.Trouble) {
+	s.stale = slices.ContainsFunc(troubles, func(t catacomb.Trouble) bool { return t.Subject == "" })
 }
 
-// advance takes the fleet's newest addresses, unless they have to wait.
-func (l *lockstep) advance(newest setutil.Set) {
-	switch {
-	case !l.unitsStale && !l.machinesStale:
-		if l.phase == holding {
-			l.timer.Stop()
-		}
-		l.phase = inStep
-	case l.phase == inStep && l.unitsStale && l.machinesStale:
-		l.phase = cutOff
-	case l.phase == cutOff && !newest.Equal(l.set):
+func (s source) current() bool { return s.heard && !s.stale }
+
+// hear records an event of one of the inputs.
+func (l *lockstep) hear(from *source) {
+	if from.heard = true; l.phase == cutOff {
 		l.phase = holding
 		l.timer.Reset(maxHold)
 	}
-	if l.phase != holding {
-		l.set = newest
+}
+
+// advance follows each event and trouble. It takes the fleet's addresses, unless
+// they have to wait.
+func (l *lockstep) advance(addresses *setutil.Counted) {
+	heard := l.units.heard && l.machines.heard
+	if l.phase == starting && (heard || l.units.current() || l.machines.current()) {
+		l.phase = inStep
+	}
+	switch {
+	case l.phase == inStep && l.units.stale && l.machines.stale:
+		l.phase = cutOff
+	case l.phase > inStep && !l.units.stale && !l.machines.stale:
+		l.phase = inStep
+		l.timer.Stop()
+	}
+	if heard && l.phase != holding {
+		l.set, l.known = addresses.Snapshot(), true
 	}
 }

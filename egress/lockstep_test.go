@@ -25,7 +25,9 @@ func newRemote[V any](rows map[string]V) *remote[V] {
 		r.stage = s
 		return nil
 	}), func(string, V) bool { return true })
-	r.list(rows)
+	if rows != nil {
+		r.list(rows)
+	}
 	return r
 }
 
@@ -105,5 +107,30 @@ func TestRecoveryFromAnOutage(t *testing.T) {
 		synctest.Wait()
 		f.units.list(nil)
 		emits(t, f.w)
+	})
+}
+
+func TestAnOutageBeforeTheFirstEvent(t *testing.T) {
+	start := func(t *testing.T, units *remote[egress.Unit], machines *remote[egress.Machine]) *egress.Watcher {
+		w, err := egress.New(egress.Config{Units: units.watcher, Machines: machines.watcher})
+		return started(t, w, err)
+	}
+	bubble(t, "between the two listings, it gives no false empty set", func(t *testing.T) {
+		units, machines := newRemote(map[string]egress.Unit{u0: on("m0")}), newRemote[egress.Machine](nil)
+		w := start(t, units, machines)
+		silent(t, w)
+		units.cut()
+		machines.cut()
+		synctest.Wait()
+		machines.list(map[string]egress.Machine{"m1": host(b)})
+		silent(t, w)
+		units.list(map[string]egress.Unit{u0: on("m1")})
+		emits(t, w, b)
+	})
+	bubble(t, "a start from two caches is not held", func(t *testing.T) {
+		units, machines := newRemote(map[string]egress.Unit{u0: on("m0")}), newRemote(map[string]egress.Machine{"m0": host(a)})
+		units.cut()
+		machines.cut()
+		emits(t, start(t, units, machines), a)
 	})
 }

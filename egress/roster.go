@@ -33,11 +33,8 @@ type member struct {
 	Unit
 	host     string // the name that its addresses come from, if any
 	failures int    // the questions in a row that nothing came of
-}
 
-type watchedMachine struct {
-	input *watcher.Input
-	units set.Strings
+	lostMachine bool // its machine's watcher ended because that was gone
 }
 
 func watchRoster(cfg BackendConfig) watcher.Watcher[watcher.Delta[string, Unit]] {
@@ -70,7 +67,8 @@ func (r *roster) onUnits(d watcher.Delta[string, struct{}]) error {
 	}
 	for _, name := range d.Removed {
 		if r.members[name] != nil {
-			r.clear(name)
+			r.place(name, "")
+			r.setAddress(name, "")
 			r.retries.cancel(name)
 			r.dirty.Add(name)
 			delete(r.members, name)
@@ -93,98 +91,59 @@ func (r *roster) refresh(units []string) error {
 
 // ask brings one unit up to date.
 func (r *roster) ask(name string) error {
-	address, err := r.locate(name)
-	switch m := r.members[name]; {
-	case err == nil:
+	defer deadline(r.stage, r.Timeout, "unit "+name).Stop()
+	ctx, m := r.stage.Context(), r.members[name]
+
+	// Its machine is watched before its address is read, so that no change falls
+	// between the two.
+	var address string
+	id, err := r.locate(ctx, name)
+	if r.place(name, id); err == nil {
+		address, err = r.Backend.UnitAddress(ctx, name)
+	}
+	switch {
+	case err != nil && !absent(err):
+		return errors.Annotate(err, "unit "+name)
+	case err != nil, m.lostMachine && !r.machines[id].notified:
+		// A machine that was gone has to notify, or to last until the next question.
+		r.postpone(name)
+	default:
 		m.failures = 0
 		r.retries.cancel(name)
 		r.setAddress(name, address)
-	case absent(err):
-		r.postpone(name)
-	default:
-		return errors.Annotate(err, "unit "+name)
 	}
+	m.lostMachine = m.lostMachine && err != nil
 	return nil
 }
 
-// locate watches the unit's machine, and only then reads its address, so that no
-// change falls between the two.
-func (r *roster) locate(name string) (address string, err error) {
-	ctx := r.stage.Context()
+// locate returns the unit's machine, and watches that if need be.
+func (r *roster) locate(ctx context.Context, name string) (id string, err error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-	id, err := r.Backend.UnitMachine(ctx, name)
-	if err != nil {
+	switch id, err = r.Backend.UnitMachine(ctx, name); {
+	case err != nil:
 		return "", err
-	}
-	if id == "" {
+	case id == "":
 		return "", errors.NotAssigned
-	}
-	if r.machines[id] == nil {
+	case r.machines[id] == nil:
 		if err := r.watchMachine(ctx, id); err != nil {
 			return "", errors.Annotate(err, "machine "+id)
 		}
 	}
-	r.place(name, id)
-	return r.Backend.UnitAddress(ctx, name)
+	return id, nil
 }
 
 func absent(err error) bool {
 	return errors.Is(err, errors.NotFound) || errors.Is(err, errors.NotAssigned) || errors.Is(err, errors.NotProvisioned)
 }
 
-func (r *roster) watchMachine(ctx context.Context, id string) error {
-	w, err := r.Backend.WatchMachine(ctx, id)
-	if err != nil {
-		return err
-	}
-	m := &watchedMachine{units: set.NewStrings()}
-	r.machines[id] = m
-	m.input = watcher.Follow(r.stage, "machine "+id, w, func(struct{}) error { return r.refresh(m.units.Values()) })
-	m.input.OnEnd(func(err error) error {
-		if !absent(err) {
-			return err
-		}
-		for _, name := range m.units.Values() {
-			r.postpone(name)
-		}
-		r.emit()
-		return nil
-	})
-	return nil
-}
-
-// place puts the unit on a machine that is watched, or with "" on none. A machine
-// that loses its last unit is watched no more.
-func (r *roster) place(name, id string) {
-	m := r.members[name]
-	if m.Machine == id {
-		return
-	}
-	if old := r.machines[m.Machine]; old != nil {
-		if old.units.Remove(name); old.units.IsEmpty() {
-			old.input.Stop()
-			delete(r.machines, m.Machine)
-		}
-	}
-	if m.Machine = id; id != "" {
-		r.machines[id].units.Add(name)
-	}
-	r.dirty.Add(name)
-}
-
-// postpone leaves the unit with nothing, and asks again later.
+// postpone leaves the unit with no address, and asks again later.
 func (r *roster) postpone(name string) {
-	r.clear(name)
+	r.setAddress(name, "")
 	m := r.members[name]
 	m.failures++
 	r.retries.after(name, r.Backoff.Delay(m.failures))
-}
-
-func (r *roster) clear(name string) {
-	r.place(name, "")
-	r.setAddress(name, "")
 }
 
 // setAddress takes the backend's word for a unit's address.

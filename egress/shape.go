@@ -21,7 +21,8 @@ type ShapeConfig struct {
 	Inputs []watcher.Watcher[setutil.Set]
 
 	// Linger keeps an address for this long after it has left the inputs, so
-	// that a rolling move cuts no connection. A new address passes at once.
+	// that a rolling move cuts no connection. A new address passes at once, and
+	// one that was out when it left stays out.
 	Linger time.Duration
 
 	// Exclude gives addresses that never pass. They go at once, lingering or
@@ -65,7 +66,7 @@ func Shape(cfg ShapeConfig) (*Watcher, error) {
 		s := &shaper{stage: stage, cfg: cfg}
 		s.inputs.stage, s.inputs.update = stage, s.update
 		s.united.inputs = make([]setutil.Set, len(cfg.Inputs))
-		s.filter.excluded = cfg.Quota.Forbidden
+		s.filter.forbidden, s.filter.excluded = cfg.Quota.Forbidden, cfg.Quota.Forbidden
 		if cfg.Bounds != nil {
 			s.filter.beyond = everything.Subtract(*cfg.Bounds)
 		}
@@ -77,12 +78,11 @@ func Shape(cfg ShapeConfig) (*Watcher, error) {
 
 		for i, w := range cfg.Inputs {
 			follow(&s.inputs, inputName(i), w, func(set setutil.Set) {
-				// Until the first event nothing was admitted, so nothing lingers.
-				s.united.replace(i, set, cfg.Linger, s.gate.open)
+				s.united.replace(i, set, cfg.Linger, s.gate.out)
 			}, nil)
 		}
 		if cfg.Exclude != nil {
-			follow(&s.inputs, "exclude", cfg.Exclude, s.exclude, s.noteStale)
+			follow(&s.inputs, "exclude", cfg.Exclude, s.filter.setListed, s.noteStale)
 		}
 		return s, cmp.Or(s.inputs.err, cfg.validate())
 	})
@@ -122,8 +122,6 @@ type shaper struct {
 	stale    error       // why the exclusions may be out of date
 	reported setutil.Set // the addresses out of bounds, as last reported
 }
-
-func (s *shaper) exclude(set setutil.Set) { s.filter.setExcluded(set.Union(s.cfg.Quota.Forbidden)) }
 
 func (s *shaper) noteStale(troubles []catacomb.Trouble) {
 	s.stale = nil

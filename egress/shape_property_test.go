@@ -84,7 +84,7 @@ func TestShapeAgainstAModel(t *testing.T) {
 				leftAt        [64]time.Time
 			)
 			for step := range 100 {
-				before := inputs[0] | inputs[1]
+				before := inputs
 				switch i := d.IntN(2); d.IntN(10) {
 				case 0, 1:
 					inputs[i] |= d.run()
@@ -106,9 +106,9 @@ func TestShapeAgainstAModel(t *testing.T) {
 				}
 				synctest.Wait()
 
-				kept := inputs[0] | inputs[1]
+				kept, left := inputs[0]|inputs[1], before[0]&^inputs[0]|before[1]&^inputs[1]
 				for i := range 64 {
-					if before.has(i) && !kept.has(i) {
+					if left.has(i) && out.has(i) {
 						leftAt[i] = time.Now()
 					}
 					if !kept.has(i) && time.Now().Before(leftAt[i].Add(cfg.Linger)) {

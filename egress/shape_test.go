@@ -87,6 +87,17 @@ func TestUniteAndLinger(t *testing.T) {
 		advance(time.Hour)
 		silent(t, w)
 	})
+	bubble(t, "what was refused does not linger", func(t *testing.T) {
+		in, exclude := newList(a, b), newList(b)
+		w := shape(t, egress.ShapeConfig{Linger: time.Hour, Exclude: exclude, MaxIPv4: big.NewInt(5)}, in)
+		emits(t, w, a)
+		in.set("192.0.0.0/2") // a slip, over the limit
+		silent(t, w)
+		in.set(a, c)
+		emits(t, w, a, c)
+		exclude.set()
+		silent(t, w)
+	})
 	bubble(t, "what was never admitted does not linger into the first event", func(t *testing.T) {
 		var late watcher.Value[setutil.Set]
 		in := newList(a)

@@ -8,8 +8,8 @@ import (
 )
 
 // union unites sets and lingers on what leaves them. Each CIDR of each input
-// holds a reference in a counted set. One that leaves its input hands that
-// reference to a queue, which drops it when the grace has run out.
+// holds a reference in a counted set. So does each in a queue of departures, until
+// its grace has run out.
 type union struct {
 	inputs  []setutil.Set
 	counted setutil.Counted
@@ -26,25 +26,26 @@ type departure struct {
 	older, newer *departure
 }
 
-// replace changes input i to set. What leaves it stays for the grace, if linger.
-func (u *union) replace(i int, set setutil.Set, grace time.Duration, linger bool) {
+// replace changes input i to set. What leaves it stays for the grace, if it is in
+// admitted: lingering keeps access, and must never give it.
+func (u *union) replace(i int, set setutil.Set, grace time.Duration, admitted setutil.Set) {
 	added, removed := set.DiffFrom(u.inputs[i])
 	u.inputs[i] = set
 	for _, p := range added {
 		u.counted.Add(p)
 	}
-	if !linger || grace == 0 {
-		for _, p := range removed {
-			u.counted.Remove(p)
+	if grace > 0 && len(removed) > 0 {
+		deadline := time.Now().Add(grace)
+		for p := range setutil.Of(removed...).Subtract(set).Intersect(admitted).All() {
+			u.counted.Add(p)
+			if earlier, ok := u.queued[p]; ok {
+				u.drop(earlier)
+			}
+			u.enqueue(&departure{prefix: p, deadline: deadline})
 		}
-		return
 	}
-	deadline := time.Now().Add(grace)
 	for _, p := range removed {
-		if earlier, ok := u.queued[p]; ok {
-			u.drop(earlier)
-		}
-		u.enqueue(&departure{prefix: p, deadline: deadline})
+		u.counted.Remove(p)
 	}
 }
 

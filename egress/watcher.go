@@ -41,18 +41,17 @@ func Strings(w *Watcher) *StringsWatcher {
 		watcher.Follow(s, "", w, func(set setutil.Set) error {
 			s.Emit(set.Strings())
 			return nil
-		}).OnEnd(func(error) error {
-			s.Kill(w.Wait())
-			return nil
 		})
 		return nil
 	})
-	return &StringsWatcher{changes: texts.Changes(), lifecycle: lifecycle{worker: texts, err: stage.Err}}
+	endedCleanly := func(err error) bool { return errors.Is(err, watcher.ErrEnded) && w.Err() == nil }
+	return &StringsWatcher{changes: texts.Changes(), lifecycle: lifecycle{worker: texts, err: stage.Err, clean: endedCleanly}}
 }
 
 type lifecycle struct {
 	worker catacomb.Worker
 	err    func() error
+	clean  func(error) bool // says that an error of the worker stands for a clean exit
 }
 
 // Kill asks the watcher and its inputs to stop. It does not wait.
@@ -60,21 +59,20 @@ func (l *lifecycle) Kill() { l.worker.Kill() }
 
 // Wait blocks until the watcher and its inputs have stopped, and returns the
 // reason: nil after a clean stop.
-func (l *lifecycle) Wait() error { return cleanIfGone(l.worker.Wait()) }
+func (l *lifecycle) Wait() error { return l.result(l.worker.Wait()) }
 
 // Stop is Kill and then Wait.
 func (l *lifecycle) Stop() error { return catacomb.Stop(l) }
 
 // Err returns tomb.ErrStillAlive while the watcher runs, and then the reason for
 // its end.
-func (l *lifecycle) Err() error { return cleanIfGone(l.err()) }
+func (l *lifecycle) Err() error { return l.result(l.err()) }
 
 // Unwrap lets reports reach the inputs.
 func (l *lifecycle) Unwrap() catacomb.Worker { return l.worker }
 
-// cleanIfGone turns the end of a backend's relation into a clean exit.
-func cleanIfGone(err error) error {
-	if errors.Is(err, errRelationGone) {
+func (l *lifecycle) result(err error) error {
+	if l.clean(err) {
 		return nil
 	}
 	return err

@@ -3,6 +3,7 @@ package watcher_test
 import (
 	"context"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -216,4 +217,22 @@ func TestABusyInputStarvesNobody(t *testing.T) {
 		calm.Set(n)
 		watchertest.Await(t, w, func(latest []int) bool { return latest[1] == n })
 	}
+}
+
+// Comparing two sets is cheap only if they are related, as successive ones are.
+func TestDistinctComparesWithTheNewestEqualState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var compared []string
+		v := watcher.NewValue("a")
+		w := running(t, watcher.Distinct(v.Watch(), func(old, next string) bool {
+			compared = append(compared, old)
+			return strings.EqualFold(old, next)
+		}))
+		offered(t, w)
+		for range 2 {
+			v.Set("A")
+			silent(t, w)
+		}
+		assert.Equal(t, []string{"a", "A"}, compared)
+	})
 }

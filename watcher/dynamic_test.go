@@ -50,6 +50,14 @@ func TestPerKey(t *testing.T) {
 		f.keys.Delete(12)
 		offeredDelta(t, f.w, rows{10: 100, 11: 101})
 	})
+	bubble(t, "and for those that take their place", func(t *testing.T) {
+		f := start(rows{10: 0})
+		silent(t, running(t, f.w))
+		f.keys.Replace(rows{11: 1})
+		silent(t, f.w)
+		f.children[1].Set(101)
+		offeredDelta(t, f.w, rows{11: 101})
+	})
 	bubble(t, "a changed row keeps its state until the new watcher speaks", func(t *testing.T) {
 		f := start(rows{10: 0})
 		running(t, f.w)

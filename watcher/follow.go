@@ -1,7 +1,6 @@
 package watcher
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 
@@ -13,7 +12,6 @@ import (
 // Input is a watcher that a stage follows.
 type Input struct {
 	node   *node
-	name   string
 	worker catacomb.Worker
 
 	end     atomic.Int32 // live, asked or unasked: whichever end came first
@@ -21,7 +19,11 @@ type Input struct {
 	heard   atomic.Bool  // the first event has come
 	onEnd   atomic.Pointer[func(error) error]
 
-	beforeEvent func() error // belongs to the handlers
+	ending ending
+
+	// These belong to the handlers.
+	beforeEvent func() error
+	onClose     func(ending error) // runs ahead of onEnd, if the channel is closed first
 
 	drain      chan chan struct{} // asks the reader to handle what is on offer
 	quit       chan struct{}
@@ -41,7 +43,7 @@ const (
 func Follow[T, U any](s *Stage[T], name string, w Watcher[U], handle func(event U) error) *Input {
 	in := &Input{
 		node:       s.node,
-		name:       name,
+		ending:     ending{name: name},
 		worker:     Named(name, w),
 		drain:      make(chan chan struct{}),
 		quit:       make(chan struct{}),
@@ -92,6 +94,7 @@ func read[U any](in *Input, changes <-chan U, handle func(U) error) error {
 			if !ok {
 				in.noteEnd()
 				in.worker.Kill() // in case it closed its channel and ran on
+				in.node.do(in.closed)
 				return nil
 			}
 			if !deliver(event) {
@@ -127,52 +130,16 @@ func (in *Input) noteEnd() {
 	}
 }
 
+// closed is the handler for the closing of the input's channel.
+func (in *Input) closed() error {
+	switch {
+	case in.retired.Load():
+	case in.onEnd.Load() == nil:
+		return &in.ending
+	case in.onClose != nil:
+		in.onClose(&in.ending)
+	}
+	return nil
+}
+
 func (in *Input) stopReader() { in.quitOnce.Do(func() { close(in.quit) }) }
-
-// link is an input as a child of the stage's catacomb.
-type link struct{ *Input }
-
-func (l link) Kill() {
-	l.end.CompareAndSwap(live, asked)
-	l.stopReader()
-	l.worker.Kill()
-}
-
-func (l link) Wait() error {
-	err := catacomb.Try(l.worker.Wait)
-	l.noteEnd()
-	l.stopReader()
-	<-l.readerDone
-	l.node.removeFeeder(l.Input)
-
-	if l.end.Load() == unasked {
-		if err == nil {
-			err = prefixed(l.name, ErrEnded)
-		}
-		err = endReason(err)
-		// Taking a turn also waits for the handler that may yet call OnEnd.
-		l.node.do(func() error {
-			if onEnd := l.onEnd.Load(); onEnd != nil && !l.retired.Load() {
-				return (*onEnd)(err)
-			}
-			return nil
-		})
-	}
-	if l.retired.Load() || l.onEnd.Load() != nil {
-		return nil
-	}
-	return err
-}
-
-func (l link) Report() catacomb.Report {
-	report := catacomb.Inspect(l.worker)
-	report.Ready = report.Ready && l.heard.Load()
-	if l.retired.Load() && report.State == catacomb.Running {
-		report.State, report.Ready = catacomb.Stopping, false
-	}
-	return report
-}
-
-func (l link) NotifyTrouble(ctx context.Context, ch chan<- struct{}) {
-	catacomb.NotifyTrouble(ctx, l.worker, ch)
-}

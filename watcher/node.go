@@ -3,6 +3,7 @@ package watcher
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/juju/errors"
 
@@ -22,6 +23,11 @@ type node struct {
 
 	outboxLock  sync.Locker
 	closeOutbox func()
+
+	// failed says that the stage, or one upstream, failed before it was asked to
+	// stop. An error that only comes of stopping does not set it.
+	failed     atomic.Bool
+	firstFault atomic.Pointer[error]
 
 	tasks    sync.WaitGroup
 	mu       sync.Mutex
@@ -62,8 +68,18 @@ func (n *node) work() error {
 }
 
 func (n *node) kill(err error) {
+	if err != nil && !n.dying() {
+		n.failed.Store(true)
+	}
 	n.catacomb.Kill(err)
 	n.closeOutbox()
+}
+
+// inherit takes on the failure of a stage upstream, which may be nil.
+func (n *node) inherit(upstream *node) {
+	if upstream != nil && upstream.failed.Load() {
+		n.failed.Store(true)
+	}
 }
 
 func (n *node) dying() bool { return n.ctx.Err() != nil }

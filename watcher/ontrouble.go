@@ -11,7 +11,8 @@ import (
 // before any event that followed it, and it clears only once the event that came
 // with its recovery has been handled, however many stages lie between.
 //
-// Call it from the handler that called Follow. It costs one goroutine.
+// Call it from the handler that called Follow. It costs one goroutine, and a
+// pass over the tree and its troubles whenever one of them changes.
 //
 //	input    ─a──trouble──────b, recovered─
 //	handled  ─a──[trouble]────b──[]────────

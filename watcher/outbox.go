@@ -92,5 +92,8 @@ func (d *differing[T]) fold(next T, _ bool, _ T, recalled bool) (T, bool) {
 		d.taken, d.anyTaken = d.offered, true
 	}
 	d.offered, d.onOffer = next, !d.anyTaken || !d.equal(d.taken, next)
+	if !d.onOffer {
+		d.taken = next // later states may be cheaper to compare with this one
+	}
 	return next, d.onOffer
 }

@@ -8,7 +8,7 @@ import "fmt"
 // its watcher is stopped. An error from start or from one of the watchers ends
 // it, and names the key.
 //
-// The first event waits for the watchers of the first rows.
+// The first event waits until every row has a state.
 //
 //	w         ─{a b}─────────────────{-a}─
 //	start(a)   ──1─────────────2─────┤
@@ -16,15 +16,12 @@ import "fmt"
 //	out       ─────{a:1 b:7}───{a:2}─{-a}─
 func PerKey[W Watcher[T], K comparable, V, T any](w Watcher[Delta[K, V]], start func(key K, value V) (W, error)) Watcher[Delta[K, T]] {
 	return New("per key", func(s *Stage[Delta[K, T]]) error {
-		p := &perKey[K, T]{stage: s, inputs: make(map[K]*Input), first: make(map[K]T)}
+		p := &perKey[K, T]{stage: s, inputs: make(map[K]*Input), awaited: make(map[K]struct{}), first: make(map[K]T)}
 		Follow(s, "", w, func(d Delta[K, V]) error {
-			if p.awaited == nil {
-				p.awaited = make(map[K]struct{}, len(d.Changed))
-				for key := range d.Changed {
+			for key, value := range d.Changed {
+				if _, heard := p.first[key]; p.first != nil && !heard {
 					p.awaited[key] = struct{}{}
 				}
-			}
-			for key, value := range d.Changed {
 				p.stop(key)
 				child, err := start(key, value)
 				if err != nil {
@@ -45,7 +42,7 @@ func PerKey[W Watcher[T], K comparable, V, T any](w Watcher[Delta[K, V]], start 
 type perKey[K comparable, T any] struct {
 	stage   *Stage[Delta[K, T]]
 	inputs  map[K]*Input
-	awaited map[K]struct{} // the first rows, until their watchers have spoken
+	awaited map[K]struct{} // the rows that the first event waits for
 	first   map[K]T        // the first event so far, and nil once it is emitted
 }
 

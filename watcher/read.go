@@ -10,9 +10,9 @@ import (
 	"github.com/cidrwatch/cidrwatch/catacomb"
 )
 
-// Next waits for the next event of w. If w has ended it returns the reason, or
-// [ErrEnded], and never takes a closed channel for an empty event. If ctx is
-// done first it returns the context's error, and w runs on.
+// Next waits for the next event of w. If w has closed its channel it returns the
+// reason, or [ErrEnded], and never an empty event. If ctx is done first it returns
+// the context's error, and w runs on.
 func Next[T any](ctx context.Context, w Watcher[T]) (T, error) {
 	var zero T
 	if w == nil {
@@ -43,16 +43,25 @@ func Next[T any](ctx context.Context, w Watcher[T]) (T, error) {
 //	}
 func All[T any](ctx context.Context, w Watcher[T]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		// The relay notices an input that ends without closing its channel.
-		in := New("all", func(s *Stage[T]) error {
-			relay(s, "", w)
-			return nil
-		})
-		defer func() { _ = catacomb.Stop(in) }() // after a break, nobody is left to tell
+		if w == nil {
+			yield(Next(ctx, w))
+			return
+		}
+		// A watcher of the host's may end without closing its channel.
+		live, ended := context.WithCancel(ctx)
+		go func() {
+			defer ended()
+			_ = catacomb.Try(w.Wait) // Stop gives the same result
+		}()
+		defer func() { _ = catacomb.Stop(w) }() // after a break, nobody is left to tell
+
 		for {
-			event, err := Next(ctx, in)
+			event, err := Next(live, w)
 			if err != nil {
-				if err = catacomb.Stop(in); err != nil {
+				if err = catacomb.Stop(w); ctx.Err() == nil {
+					err = endReason(err)
+				}
+				if err != nil {
 					yield(event, err)
 				}
 				return

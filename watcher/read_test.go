@@ -45,6 +45,20 @@ func TestAll(t *testing.T) {
 		}
 		assert.Equal(t, []error{nil, errBoom}, errs)
 	})
+	bubble(t, "it skips a change that the watcher withdraws", func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		v, events := watcher.NewValue(1), 0
+		for range watcher.All(ctx, watcher.Distinct(v.Watch(), same)) {
+			if events++; events == 1 {
+				v.Set(2)
+				synctest.Wait()
+				v.Set(1)
+				synctest.Wait()
+			}
+		}
+		assert.Equal(t, 1, events)
+	})
 	bubble(t, "a break stops the watcher", func(t *testing.T) {
 		w := watcher.Const(1)
 		for range watcher.All(t.Context(), w) {

@@ -29,8 +29,10 @@ func (b Backoff) bounds() (least, most time.Duration) {
 }
 
 // NotYet marks err as a normal wait, such as for a dependency. [Sync], [Poll],
-// [Restart] and [Supervise] try again with back-off, and report no trouble. Like
-// the other marks, it keeps the error's text and returns nil for nil.
+// [Restart] and [Supervise] try again with back-off, and raise no trouble, so
+// [MaxStale] does not count the wait. A source that was in trouble stays so until
+// it has a fresh value. Like the other marks, NotYet keeps the error's text and
+// returns nil for nil.
 func NotYet(err error) error { return mark(advice{error: err, notYet: true}) }
 
 // Permanent marks err as one that trying again cannot mend. [Sync], [Poll],
@@ -93,9 +95,7 @@ func (n *node) retry(b Backoff, sooner <-chan struct{}, attempt func() error) er
 		case err == nil:
 			n.catacomb.SetTrouble("", nil)
 			return nil
-		case a.notYet:
-			n.catacomb.SetTrouble("", nil)
-		default:
+		case !a.notYet:
 			n.catacomb.SetTrouble("", err)
 		}
 

@@ -76,7 +76,7 @@ func (sh *share[T]) watch() Watcher[T] {
 		sh.mu.Unlock()
 
 		s.node.addFeeder(upstream)
-		s.node.adopt(&claim[T]{share: sh, released: make(chan struct{})})
+		s.node.adopt(&claim[T]{share: sh, node: s.node, released: make(chan struct{})})
 		if over {
 			return nil // the claim brings the reason
 		}
@@ -87,6 +87,7 @@ func (sh *share[T]) watch() Watcher[T] {
 // claim is one subscriber's hold on the upstream, as a child of its catacomb.
 type claim[T any] struct {
 	share    *share[T]
+	node     *node // the subscriber
 	once     sync.Once
 	released chan struct{}
 }
@@ -106,21 +107,19 @@ func (c *claim[T]) Wait() error {
 	upstream := nodeOf(c.share.upstream)
 	select {
 	case <-c.released:
-	case <-upstream.catacomb.Dead():
+	case <-upstream.ctx.Done():
 	}
 	if !upstream.dying() {
 		return nil
 	}
-	err := c.share.upstream.Wait()
-
-	c.share.mu.Lock() // waits out a Kill that has just ended the upstream
-	defer c.share.mu.Unlock()
-	select {
-	case <-c.released:
-		return err
-	default:
-		return endReason(err)
+	var end ending
+	if !c.node.dying() {
+		c.node.kill(&end)
 	}
+	err := c.share.upstream.Wait()
+	end.resolve(endReason(err))
+	c.node.inherit(upstream)
+	return err
 }
 
 func (c *claim[T]) Unwrap() catacomb.Worker { return c.share.upstream }

@@ -85,14 +85,14 @@ func (s *Stage[T]) Context() context.Context { return s.node.ctx }
 func (s *Stage[T]) Kill(err error) { s.node.kill(err) }
 
 // Err returns what [catacomb.Catacomb.Err] does for the watcher.
-func (s *Stage[T]) Err() error { return s.node.catacomb.Err() }
+func (s *Stage[T]) Err() error { return s.node.result(s.node.catacomb.Err()) }
 
 // output is the outside of a stage.
 type output[T any] struct{ stage *Stage[T] }
 
 func (o output[T]) Changes() <-chan T { return o.stage.out.ch }
 func (o output[T]) Kill()             { o.stage.Kill(nil) }
-func (o output[T]) Wait() error       { return o.stage.node.catacomb.Wait() }
+func (o output[T]) Wait() error       { return o.stage.node.result(o.stage.node.catacomb.Wait()) }
 func (o output[T]) inside() *node     { return o.stage.node }
 
 func (o output[T]) Report() catacomb.Report {

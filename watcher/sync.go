@@ -33,7 +33,7 @@ type SyncOptions struct {
 	// target keeps the last value. With this set, Sync first applies the zero
 	// value, which for an address set denies everyone. It tries until that
 	// succeeds or it is killed, and then makes one last try that only Timeout
-	// cuts short.
+	// cuts short. An error that only comes of stopping the Sync denies nobody.
 	DenyOnFailure bool
 }
 
@@ -72,6 +72,7 @@ func Sync[T any](w Watcher[T], target Target[T], opts SyncOptions) *Syncer {
 		in := Follow(s, "", w, l.onValue)
 		if opts.DenyOnFailure {
 			in.OnEnd(l.onFailure)
+			in.onClose = l.deny
 		}
 		return err
 	})
@@ -130,10 +131,14 @@ func (l *syncLoop[T]) onValue(value T) error {
 }
 
 func (l *syncLoop[T]) onFailure(err error) error {
-	var zero T
-	l.want(zero, err)
+	l.deny(err)
 	l.stage.SetTrouble("watcher", err)
 	return nil
+}
+
+func (l *syncLoop[T]) deny(failure error) {
+	var zero T
+	l.want(zero, failure)
 }
 
 func (l *syncLoop[T]) want(value T, failure error) {
@@ -167,11 +172,11 @@ func (l *syncLoop[T]) run(ctx context.Context) error {
 	l.stage.Kill(err)
 	stopErr := catacomb.Stop(l.input)
 	_, failure := l.newest()
-	if failure == nil && !errors.Is(stopErr, context.Canceled) {
+	if upstream := nodeOf(l.input); failure == nil && upstream != nil && upstream.failed.Load() {
 		failure = stopErr
 	}
 	if failure == nil || l.denied {
-		return failure
+		return cmp.Or(failure, stopErr)
 	}
 	var zero T
 	if err := l.call(context.WithoutCancel(ctx), zero); err != nil {
@@ -216,6 +221,9 @@ func (l *syncLoop[T]) attempt(ctx context.Context) error {
 	}
 	value, failure := l.newest()
 	if err := l.call(ctx, value); err != nil {
+		if adviceOf(err).notYet {
+			l.stage.SetTrouble("", nil) // the target answers again
+		}
 		return err
 	}
 	l.applied, l.denied = failure == nil, failure != nil

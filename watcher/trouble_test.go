@@ -1,6 +1,8 @@
 package watcher_test
 
 import (
+	"cmp"
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -143,6 +145,14 @@ func TestMaxStale(t *testing.T) {
 		stage.Kill(errBoom)
 		_ = watchertest.Fails(t, w, watcher.ErrStale)
 		assert.Equal(t, limit, time.Since(began))
+	})
+	bubble(t, "nor does a normal wait", func(t *testing.T) {
+		answers := inTurn(nil, errBoom)
+		w := watcher.MaxStale(watcher.Poll("feed", watcher.PollOptions{Interval: time.Second}, func(context.Context) (int, error) {
+			answer, exhausted := answers()
+			return 0, cmp.Or(answer, watcher.NotYet(exhausted))
+		}), limit)
+		_ = watchertest.Fails(t, w, watcher.ErrStale)
 	})
 	bubble(t, "a first value that is too old already never passes", func(t *testing.T) {
 		source, stage := manual[int]("cache")

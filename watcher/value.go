@@ -88,6 +88,7 @@ func (a *audience[T, M]) fail(err error) {
 	// A watcher leaves under a.mu. So one that is killed in answer to another's
 	// failure still ends with this error, and not cleanly.
 	for s := range a.members {
+		s.node.failed.Store(true)
 		s.Kill(a.err)
 	}
 }

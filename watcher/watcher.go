@@ -73,15 +73,3 @@ func prefixed(name string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }
-
-// endReason returns the error of something that ended unasked with err.
-func endReason(err error) error {
-	switch {
-	case err == nil:
-		return ErrEnded
-	case errors.Is(err, context.Canceled) && !errors.Is(err, ErrEnded):
-		// Alone, it would pass for the echo of a clean stop.
-		return fmt.Errorf("%w: %w", ErrEnded, err)
-	}
-	return err
-}

@@ -2,7 +2,6 @@ package watcher
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
 	"github.com/juju/errors"
@@ -31,8 +30,7 @@ func Run(ctx context.Context, w catacomb.Worker) error {
 	case err := <-result:
 		return err
 	case <-ctx.Done():
-		w.Kill()
-		return <-result
+		return catacomb.Stop(w)
 	}
 }
 
@@ -43,7 +41,6 @@ func Run(ctx context.Context, w catacomb.Worker) error {
 // after it has ended. List what others rely on first.
 func Group(name string, workers ...catacomb.Worker) catacomb.Worker {
 	g := new(plainWorker)
-	workers = slices.Clone(workers)
 	var running atomic.Int64
 	running.Store(int64(len(workers)))
 	ended := func() {
@@ -56,9 +53,6 @@ func Group(name string, workers ...catacomb.Worker) catacomb.Worker {
 		if len(workers) > 0 {
 			<-g.catacomb.Dying()
 		}
-		for _, w := range slices.Backward(workers) {
-			g.catacomb.Kill(catacomb.Stop(w))
-		}
 		return nil
 	}}
 	for _, w := range workers {
@@ -70,14 +64,22 @@ func Group(name string, workers ...catacomb.Worker) catacomb.Worker {
 	return g
 }
 
-// member is a child of a Group, which stops it in its turn.
+// member is a child of a Group.
 type member struct {
 	worker catacomb.Worker
 	ended  func()
 }
 
 func (m *member) Unwrap() catacomb.Worker { return m.worker }
-func (m *member) Kill()                   {}
+
+// Kill also waits. A catacomb kills its children one by one, newest first, so that
+// stops them in order.
+func (m *member) Kill() {
+	if m.worker != nil {
+		m.worker.Kill()
+		_ = m.worker.Wait() // Wait reports it
+	}
+}
 
 func (m *member) Wait() error {
 	if m.worker == nil {
