@@ -3,6 +3,7 @@ package egress
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 
 	"github.com/cidrwatch/cidrwatch/setutil"
@@ -32,12 +33,16 @@ func newFleet() *fleet {
 }
 
 func (f *fleet) applyUnits(d watcher.Delta[string, Unit]) {
-	if len(f.units) == 0 {
-		f.units = make(map[string]Unit, len(d.Changed))
+	// A whole listing is copied in one go, which is far cheaper than row by row.
+	listing := len(f.units) == 0 && len(d.Changed) > 0
+	if listing {
+		f.units = maps.Clone(d.Changed)
 	}
 	for name, unit := range d.Changed {
-		old := f.units[name]
-		f.units[name] = unit
+		var old Unit
+		if !listing {
+			old, f.units[name] = f.units[name], unit
+		}
 		f.replaceUnit(name, old, unit)
 	}
 	for _, name := range d.Removed {

@@ -25,7 +25,10 @@ type Input struct {
 	beforeEvent func() error
 	onClose     func(ending error) // runs ahead of onEnd, if the channel is closed first
 
-	drain      chan chan struct{} // asks the reader to handle what is on offer
+	// The reader waits on events and on this alone, since each case of a select
+	// slows every event. It is sent a channel to close once it has handled what is
+	// on offer, or nil once quit is closed.
+	requests   chan chan struct{}
 	quit       chan struct{}
 	quitOnce   sync.Once
 	readerDone chan struct{}
@@ -45,7 +48,7 @@ func Follow[T, U any](s *Stage[T], name string, w Watcher[U], handle func(event 
 		node:       s.node,
 		ending:     ending{name: name},
 		worker:     Named(name, w),
-		drain:      make(chan chan struct{}),
+		requests:   make(chan chan struct{}, 1),
 		quit:       make(chan struct{}),
 		readerDone: make(chan struct{}),
 	}
@@ -100,13 +103,16 @@ func read[U any](in *Input, changes <-chan U, handle func(U) error) error {
 			if !deliver(event) {
 				return nil
 			}
-		case drained := <-in.drain:
+		case drained := <-in.requests:
+			select {
+			case <-in.quit:
+				return nil
+			default:
+			}
 			if event, ok := pollInput(in, changes); ok {
 				deliver(event)
 			}
 			close(drained)
-		case <-in.quit:
-			return nil
 		}
 	}
 }
@@ -142,4 +148,10 @@ func (in *Input) closed() error {
 	return nil
 }
 
-func (in *Input) stopReader() { in.quitOnce.Do(func() { close(in.quit) }) }
+func (in *Input) stopReader() {
+	in.quitOnce.Do(func() { close(in.quit) })
+	select {
+	case in.requests <- nil:
+	default: // the request that is waiting will wake it
+	}
+}

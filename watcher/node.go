@@ -16,10 +16,8 @@ const errGoexit = errors.ConstError("a function of the watcher called runtime.Go
 type node struct {
 	catacomb catacomb.Catacomb
 	ctx      context.Context // done once the stage is dying
-
-	// turn holds a token while a handler runs. Unlike a mutex, it is fair, and
-	// the wait for it can be given up.
-	turn chan struct{}
+	done     <-chan struct{} // that of ctx
+	turn     turn
 
 	outboxLock  sync.Locker
 	closeOutbox func()
@@ -37,8 +35,9 @@ type node struct {
 }
 
 func newNode(name string, outboxLock sync.Locker, closeOutbox func()) *node {
-	n := &node{turn: make(chan struct{}, 1), outboxLock: outboxLock, closeOutbox: closeOutbox}
+	n := &node{turn: turn{handover: make(chan struct{}, 1)}, outboxLock: outboxLock, closeOutbox: closeOutbox}
 	n.ctx = n.catacomb.Context(context.Background())
+	n.done = n.ctx.Done()
 	invoke(&n.catacomb, name, n.work)
 	return n
 }
@@ -52,9 +51,9 @@ func invoke(site *catacomb.Catacomb, name string, work func() error) {
 
 // work waits for the end, and then for all that the stage has running.
 func (n *node) work() error {
-	<-n.ctx.Done()
+	<-n.done
 	n.closeOutbox()
-	n.turn <- struct{}{} // for good: no handler runs again
+	n.turn.take(nil) // for good: no handler runs again
 
 	n.mu.Lock()
 	cleanups := n.cleanups
@@ -86,16 +85,10 @@ func (n *node) dying() bool { return n.ctx.Err() != nil }
 
 // do runs a handler in its turn, unless the stage is dying.
 func (n *node) do(handler func() error) bool {
-	select {
-	case n.turn <- struct{}{}:
-	default:
-		select {
-		case n.turn <- struct{}{}:
-		case <-n.ctx.Done():
-			return false
-		}
+	if !n.turn.take(n.done) {
+		return false
 	}
-	defer func() { <-n.turn }()
+	defer n.turn.give()
 	if n.dying() {
 		return false
 	}

@@ -84,7 +84,7 @@ func (in *Input) settle(ctx context.Context) {
 	}
 	drained := make(chan struct{})
 	select {
-	case in.drain <- drained:
+	case in.requests <- drained:
 		select {
 		case <-drained:
 		case <-in.readerDone:
