@@ -1,6 +1,7 @@
 package catacomb_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -26,6 +27,24 @@ func (s *Service) loop() error {
 
 func (s *Service) Kill()       { s.catacomb.Kill(nil) }
 func (s *Service) Wait() error { return s.catacomb.Wait() }
+
+// These two let reports reach inside it.
+func (s *Service) Report() catacomb.Report { return s.catacomb.Report() }
+
+func (s *Service) NotifyTrouble(ctx context.Context, ch chan<- struct{}) {
+	s.catacomb.NotifyTrouble(ctx, ch)
+}
+
+// Trouble anywhere in a tree can be read at its root.
+func ExampleInspect() {
+	cache, _ := NewService("cache")
+	root, _ := NewService("root", cache)
+	defer root.Kill()
+
+	cache.catacomb.SetTrouble("", errors.New("the origin is down"))
+	fmt.Println(catacomb.Inspect(root).AllTroubles())
+	// Output: [root: cache: the origin is down]
+}
 
 // A child's failure stops the whole tree, and the root says why.
 func Example() {

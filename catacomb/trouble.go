@@ -23,7 +23,7 @@ type Trouble struct {
 	// Err is the latest error.
 	Err error
 
-	// Since is when the subject last worked.
+	// Since is when the trouble began.
 	Since time.Time
 }
 

@@ -60,8 +60,10 @@ type Resolver interface {
 
 // BackendConfig holds the inputs of [NewFromBackend].
 type BackendConfig struct {
-	Backend     Backend
-	Relation    Relation
+	Backend  Backend
+	Relation Relation
+
+	// Application names the application whose units are followed.
 	Application string
 
 	// Resolver looks up the units' addresses that are host names. Without one,

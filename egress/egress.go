@@ -12,11 +12,11 @@ import (
 // Unit is one running copy of an application.
 type Unit struct {
 	// Machine is the key of the machine that hosts it, if it has one yet.
-	Machine string
+	Machine string `json:"machine,omitempty"`
 
 	// Addresses are its own. If there are any, usable or not, its machine's do
 	// not count for it.
-	Addresses []netip.Addr
+	Addresses []netip.Addr `json:"addresses,omitempty"`
 }
 
 // Equal reports whether the two have the same machine and list of addresses.
@@ -27,7 +27,7 @@ func (u Unit) Equal(other Unit) bool {
 // Machine hosts units.
 type Machine struct {
 	// Addresses count while a unit with none of its own is on the machine.
-	Addresses []netip.Addr
+	Addresses []netip.Addr `json:"addresses,omitempty"`
 }
 
 // Equal reports whether the two have the same list of addresses.
@@ -35,7 +35,8 @@ func (m Machine) Equal(other Machine) bool { return slices.Equal(m.Addresses, ot
 
 // Config holds the inputs of [New].
 type Config struct {
-	// Units gives the units by name.
+	// Units gives the units by name. [watcher.Diff] with [Unit.Equal] makes it from
+	// whole listings, such as a file's.
 	Units watcher.Watcher[watcher.Delta[string, Unit]]
 
 	// Machines gives the machines by key. It is optional.

@@ -30,8 +30,8 @@ func newGate(cfg ShapeConfig) gate {
 		return new(big.Int).Set(n)
 	}
 	return gate{
-		maxIPv4: clone(cfg.MaxIPv4),
-		maxIPv6: clone(cfg.MaxIPv6),
+		maxIPv4: clone(cfg.MaxIPv4Addrs),
+		maxIPv6: clone(cfg.MaxIPv6Addrs),
 		quota:   setutil.Quota{MaxPrefixes: cfg.Quota.MaxPrefixes, MaxExtra: clone(cfg.Quota.MaxExtra)},
 	}
 }

@@ -22,21 +22,22 @@ type ShapeConfig struct {
 
 	// Linger keeps an address for this long after it has left the inputs, so
 	// that a rolling move cuts no connection. A new address passes at once, and
-	// one that was out when it left stays out.
+	// one that was out when it left stays out. The units' addresses linger too
+	// when an override takes their place.
 	Linger time.Duration
 
 	// Exclude gives addresses that never pass. They go at once, lingering or
 	// not. While any watcher in its tree is in trouble, the exclusions may be
-	// stale, and only removals pass.
+	// stale, and only removals pass, unless that is [watcher.ErrHarmless].
 	Exclude watcher.Watcher[setutil.Set]
 
 	// Bounds, unless nil, holds the only addresses that may pass. Any others
 	// are reported as trouble.
 	Bounds *setutil.Set
 
-	// MaxIPv4 and MaxIPv6, unless nil, limit the number of addresses in each
+	// MaxIPv4Addrs and MaxIPv6Addrs, unless nil, limit the number of addresses in each
 	// family, before any widening.
-	MaxIPv4, MaxIPv6 *big.Int
+	MaxIPv4Addrs, MaxIPv6Addrs *big.Int
 
 	// Quota fits the set into a number of CIDRs, widening it as little as
 	// possible, and never into the exclusions or out of the bounds. Its
@@ -95,7 +96,7 @@ func (cfg ShapeConfig) validate() error {
 		return errors.NotValidf("empty Inputs")
 	case cfg.Linger < 0:
 		return errors.NotValidf("negative Linger")
-	case negative(cfg.MaxIPv4), negative(cfg.MaxIPv6):
+	case negative(cfg.MaxIPv4Addrs), negative(cfg.MaxIPv6Addrs):
 		return errors.NotValidf("negative address limit")
 	case cfg.Quota.MaxPrefixes < 0, negative(cfg.Quota.MaxExtra):
 		return errors.NotValidf("negative Quota")
@@ -125,8 +126,11 @@ type shaper struct {
 
 func (s *shaper) noteStale(troubles []catacomb.Trouble) {
 	s.stale = nil
-	if len(troubles) > 0 {
-		s.stale = fmt.Errorf("the exclusions are stale: %v", troubles[0])
+	for _, trouble := range troubles {
+		if !errors.Is(trouble.Err, watcher.ErrHarmless) {
+			s.stale = fmt.Errorf("the exclusions are stale: %v", trouble)
+			break
+		}
 	}
 }
 

@@ -69,7 +69,7 @@ func TestShapeAgainstAModel(t *testing.T) {
 			}
 			if d.IntN(3) == 0 {
 				limit = 4 + d.IntN(12)
-				cfg.MaxIPv4 = big.NewInt(int64(limit))
+				cfg.MaxIPv4Addrs = big.NewInt(int64(limit))
 			}
 			if d.IntN(3) == 0 {
 				cfg.Quota = setutil.Quota{MaxPrefixes: 2 + d.IntN(4), MaxExtra: big.NewInt(int64(d.IntN(10)))}

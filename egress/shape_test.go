@@ -89,7 +89,7 @@ func TestUniteAndLinger(t *testing.T) {
 	})
 	bubble(t, "what was refused does not linger", func(t *testing.T) {
 		in, exclude := newList(a, b), newList(b)
-		w := shape(t, egress.ShapeConfig{Linger: time.Hour, Exclude: exclude, MaxIPv4: big.NewInt(5)}, in)
+		w := shape(t, egress.ShapeConfig{Linger: time.Hour, Exclude: exclude, MaxIPv4Addrs: big.NewInt(5)}, in)
 		emits(t, w, a)
 		in.set("192.0.0.0/2") // a slip, over the limit
 		silent(t, w)
@@ -133,6 +133,15 @@ func TestExclude(t *testing.T) {
 		exclude.stage.SetTrouble("", nil)
 		assert.Equal(t, []string{c + "/32"}, watchertest.Next(t, w).Strings())
 	})
+	bubble(t, "one bad row counts as stale, and harmless trouble does not", func(t *testing.T) {
+		exclude := newList()
+		exclude.stage.SetTrouble("cache", errors.WithType(errBoom, watcher.ErrHarmless))
+		exclude.stage.SetTrouble("row", errBoom)
+		w := shape(t, egress.ShapeConfig{Exclude: exclude}, newList(a))
+		silent(t, w)
+		exclude.stage.SetTrouble("row", nil)
+		emits(t, w, a)
+	})
 	bubble(t, "stale from the start, it is not ready", func(t *testing.T) {
 		exclude := newList()
 		exclude.stage.SetTrouble("", errBoom)
@@ -160,7 +169,7 @@ func TestBoundsAndLimits(t *testing.T) {
 	})
 	bubble(t, "over a limit it adds nothing, and still revokes", func(t *testing.T) {
 		in := newList(a, b, c)
-		w := shape(t, egress.ShapeConfig{MaxIPv4: big.NewInt(2)}, in)
+		w := shape(t, egress.ShapeConfig{MaxIPv4Addrs: big.NewInt(2)}, in)
 		silent(t, w) // there is no good set yet
 		in.set(a, b, "2001:db8::/32")
 		emits(t, w, a, b, "2001:db8::/32")
@@ -204,7 +213,7 @@ func TestShapeRefusesABadConfig(t *testing.T) {
 	for name, cfg := range map[string]egress.ShapeConfig{
 		"negative Linger": {Linger: -1},
 		"negative Quota":  {Quota: setutil.Quota{MaxPrefixes: -1}},
-		"negative addres": {MaxIPv6: big.NewInt(-1)},
+		"negative addres": {MaxIPv6Addrs: big.NewInt(-1)},
 		"nil input":       {Inputs: []sets{nil}},
 	} {
 		bubble(t, name, func(t *testing.T) {

@@ -68,10 +68,7 @@ func runSubject(ctx context.Context, opts options, flaw flaw) error {
 		target = flaw(target)
 	}
 
-	override, err := file.WatchList(filepath.Join(opts.dir, overrideFile))
-	if err != nil {
-		return err
-	}
+	override := file.WatchList(filepath.Join(opts.dir, overrideFile))
 	backoff := watcher.Backoff{Max: 2 * time.Second}
 	joined, err := egress.New(egress.Config{
 		Units:     etcd.WatchPrefix(etcd.PrefixConfig[egress.Unit]{Client: client, Prefix: unitPrefix, Decode: etcd.DecodeUnit, Backoff: backoff}),

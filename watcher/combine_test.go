@@ -122,7 +122,7 @@ func TestAHostFunctionThatFailsOrPanicsEndsTheWatcher(t *testing.T) {
 			return watcher.Poll("", watcher.PollOptions{}, func(context.Context) (int, error) { return 0, watcher.Permanent(fail()) })
 		},
 		"Restart": func(_ *testing.T, fail func() error) catacomb.Worker {
-			return watcher.Restart(func() (*foreign[int], error) { return nil, watcher.Permanent(fail()) }, watcher.Backoff{})
+			return watcher.Restart("restart", func() (*foreign[int], error) { return nil, watcher.Permanent(fail()) }, watcher.Backoff{})
 		},
 		"Supervise": func(_ *testing.T, fail func() error) catacomb.Worker {
 			return watcher.Supervise("", func() (*foreign[int], error) { return nil, watcher.Permanent(fail()) }, watcher.Backoff{})
@@ -234,5 +234,25 @@ func TestDistinctComparesWithTheNewestEqualState(t *testing.T) {
 			silent(t, w)
 		}
 		assert.Equal(t, []string{"a", "A"}, compared)
+	})
+}
+
+func TestAWatcherWithTwoReadersIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := watcher.Const(1)
+		assert.ErrorContains(t, watchertest.Fails(t, watcher.Combine(w, watcher.Named("again", w)), errors.NotValid), "use Share")
+	})
+}
+
+func TestNegativeTimesAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, w := range []catacomb.Worker{
+			watcher.Poll[int]("", watcher.PollOptions{Interval: -1}, nil),
+			watcher.Poll[int]("", watcher.PollOptions{Timeout: -1}, nil),
+			watcher.Sync(watcher.Const(1), new(target), watcher.SyncOptions{Timeout: -1}),
+			watcher.MaxStale(watcher.Const(1), -1),
+		} {
+			_ = watchertest.Fails(t, w, errors.NotValid)
+		}
 	})
 }

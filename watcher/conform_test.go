@@ -79,7 +79,7 @@ func overSource[T any](parts map[string]part[T]) map[string]over[T] {
 			return watcher.Switch(watcher.Const(0), func(int) (watcher.Watcher[T], error) { return watch(), nil })
 		},
 		"Restart": func(watch func() watcher.Watcher[T]) watcher.Watcher[T] {
-			return watcher.Restart(func() (watcher.Watcher[T], error) { return watch(), nil }, watcher.Backoff{})
+			return watcher.Restart("restart", func() (watcher.Watcher[T], error) { return watch(), nil }, watcher.Backoff{})
 		},
 	}
 	for name, wrap := range parts {

@@ -13,11 +13,11 @@ import (
 // a new type that is defined from Delta, or that holds one, for a state.
 type Delta[K comparable, V any] struct {
 	// Changed holds the rows that are new or may differ.
-	Changed map[K]V
+	Changed map[K]V `json:"changed,omitempty"`
 
 	// Removed holds the keys that are gone, in no order. An unknown key is
 	// legal. No key belongs in both fields; one that is in both is removed.
-	Removed []K
+	Removed []K `json:"removed,omitempty"`
 }
 
 // ApplyTo makes the change in rows.

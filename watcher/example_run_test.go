@@ -35,7 +35,7 @@ func ExampleRestart() {
 		watcher.NewTable(map[string]int{"b": 2}),
 	}
 	dialled := 0
-	w := watcher.Restart(func() (watcher.Watcher[watcher.Delta[string, int]], error) {
+	w := watcher.Restart("registry", func() (watcher.Watcher[watcher.Delta[string, int]], error) {
 		dialled++
 		return connections[dialled-1].Watch(), nil
 	}, watcher.Backoff{Min: time.Millisecond})
@@ -121,4 +121,46 @@ func ExampleMaxStale() {
 	w := watcher.MaxStale(cached(), time.Minute)
 	fmt.Println(errors.Is(w.Wait(), watcher.ErrStale))
 	// Output: true
+}
+
+// With MaxStale, this fails closed: a source that is out of date for too long
+// empties the target.
+func ExampleSyncOptions_denyOnFailure() {
+	target := watcher.TargetFunc(func(_ context.Context, news string) error {
+		fmt.Printf("applied %q\n", news)
+		return nil
+	})
+	syncer := watcher.Sync(watcher.MaxStale(cached(), time.Minute), target, watcher.SyncOptions{DenyOnFailure: true})
+	fmt.Println(errors.Is(syncer.Wait(), watcher.ErrStale))
+	// Output:
+	// applied ""
+	// true
+}
+
+// dial is a target that is slow to read, and quick to write.
+type dial struct{ done chan struct{} }
+
+func (d dial) Resync(_ context.Context, level int) error {
+	fmt.Println("read the dial, and set it to", level)
+	return nil
+}
+
+func (d dial) Apply(_ context.Context, level int) error {
+	fmt.Println("set it to", level)
+	close(d.done)
+	return nil
+}
+
+func ExampleResyncer() {
+	level, target := watcher.NewValue(1), dial{done: make(chan struct{})}
+	syncer := watcher.Sync(level.Watch(), target, watcher.SyncOptions{})
+	defer syncer.Kill()
+
+	if syncer.WaitReady(context.Background()) == nil {
+		level.Set(2)
+		<-target.done
+	}
+	// Output:
+	// read the dial, and set it to 1
+	// set it to 2
 }

@@ -60,6 +60,9 @@ func Follow[T, U any](s *Stage[T], name string, w Watcher[U], handle func(event 
 		if changes == nil {
 			return errors.NotValidf("nil input")
 		}
+		if out, ok := innermost(w).(output[U]); ok && out.Changes() == changes && out.inside().followed.Swap(true) {
+			return errors.NewNotValid(nil, "the watcher has another reader: use Share")
+		}
 		return nil
 	})
 	if err != nil {

@@ -213,7 +213,7 @@ func eitherGraph[T, S any](w *world, depth int, graph func(int) blueprint[T, S])
 		return plan(w, "Share("+a.text+")", a.model, func() watcher.Watcher[T] { return watcher.Share(a.watch()) })
 	case 3:
 		return plan(w, "Restart("+a.text+")", a.model, func() watcher.Watcher[T] {
-			return watcher.Restart(func() (watcher.Watcher[T], error) {
+			return watcher.Restart("restart", func() (watcher.Watcher[T], error) {
 				return note(w, &w.outlast, a.watch()), nil
 			}, watcher.Backoff{Max: 200 * time.Millisecond})
 		})

@@ -27,6 +27,8 @@ type node struct {
 	failed     atomic.Bool
 	firstFault atomic.Pointer[error]
 
+	followed atomic.Bool // another stage reads this one
+
 	tasks    sync.WaitGroup
 	mu       sync.Mutex
 	cleanups []func()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/juju/errors"
 )
 
 // PollOptions says when to poll. The zero value works.
@@ -44,6 +46,10 @@ func (s *Stage[T]) Poll(opts PollOptions, fetch func(ctx context.Context) (T, er
 }
 
 func (s *Stage[T]) poll(name string, opts PollOptions, fetch func(ctx context.Context) (T, error)) {
+	if opts.Interval < 0 || opts.Timeout < 0 {
+		s.Kill(prefixed(name, errors.NotValidf("negative Interval or Timeout")))
+		return
+	}
 	interval := orDefault(opts.Interval, time.Minute)
 	timeout := orDefault(opts.Timeout, time.Minute)
 	backoff := Backoff{

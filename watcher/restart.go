@@ -13,7 +13,8 @@ const slowShutdown = time.Second
 
 // Restart follows the watcher that start returns, and starts another, with
 // back-off, whenever start fails or the watcher ends. That is trouble until the
-// new watcher's first event. A [Permanent] error ends it.
+// new watcher's first event. Only a [Permanent] error ends it, so a bad config is
+// tried for ever too. The name stands for it in reports and logs.
 //
 // The consumer keeps the last good value meanwhile. For a [Delta] it then gets
 // the new watcher's rows, and a removal for each that has gone; wrap the result
@@ -22,8 +23,8 @@ const slowShutdown = time.Second
 //	first   ─{a b}──✗
 //	second           ···─{b c}────
 //	out     ─{a b}───────{b c -a}─
-func Restart[W Watcher[T], T any](start func() (W, error), backoff Backoff) Watcher[T] {
-	return New("restart", func(s *Stage[T]) error {
+func Restart[W Watcher[T], T any](name string, start func() (W, error), backoff Backoff) Watcher[T] {
+	return New(name, func(s *Stage[T]) error {
 		ended := make(chan error, 1)
 		var closed error // of the watcher that is shutting down
 		slow := s.Timer(func() error {

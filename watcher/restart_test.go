@@ -32,7 +32,7 @@ func inTurn[W any](workers ...W) func() (W, error) {
 func TestRestartGivesTheTrueDifference(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first, second := watcher.NewTable(rows{1: 1, 2: 2}), new(watcher.Table[int, int])
-		w := running(t, watcher.DistinctRows(watcher.Restart(inTurn(first.Watch(), second.Watch()), watcher.Backoff{}), same))
+		w := running(t, watcher.DistinctRows(watcher.Restart("restart", inTurn(first.Watch(), second.Watch()), watcher.Backoff{}), same))
 		offeredDelta(t, w, rows{1: 1, 2: 2})
 
 		failedAt := time.Now()

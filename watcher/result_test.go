@@ -60,7 +60,7 @@ func TestAnInputThatIsSlowToStopLeavesNoFrozenView(t *testing.T) {
 	})
 	bubble(t, "a Restart reports trouble", func(t *testing.T) {
 		source, stage := slowToStop()
-		w := watcher.Restart(inTurn(source), watcher.Backoff{})
+		w := watcher.Restart("restart", inTurn(source), watcher.Backoff{})
 		synctest.Wait()
 		failedAt := time.Now()
 		stage.Kill(errBoom)

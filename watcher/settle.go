@@ -3,8 +3,6 @@ package watcher
 import (
 	"context"
 	"maps"
-
-	"github.com/cidrwatch/cidrwatch/catacomb"
 )
 
 // Trouble reaches the root of a tree at once, while events pass through each
@@ -62,20 +60,6 @@ func (n *node) setFlush(handler func() error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.flush = handler
-}
-
-// nodeOf returns the stage behind w, or nil if it is not built on one.
-func nodeOf(w catacomb.Worker) *node {
-	for {
-		switch v := w.(type) {
-		case interface{ inside() *node }:
-			return v.inside()
-		case interface{ Unwrap() catacomb.Worker }:
-			w = v.Unwrap()
-		default:
-			return nil
-		}
-	}
 }
 
 func (in *Input) settle(ctx context.Context) {

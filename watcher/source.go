@@ -44,7 +44,8 @@ func FromChan[T any](ch <-chan T) Watcher[T] {
 
 // Func returns a watcher of what run emits. Run starts on its own goroutine, and
 // must return soon after ctx is done. If it returns before that, the watcher
-// ends with its error, or with [ErrEnded]. The name leads that error.
+// ends with its error, or with [ErrEnded], and ctx is then done. The name leads
+// that error.
 //
 //	run  ─Emit(a)──Emit(b)──return err
 //	out  ─a────────b────────✗

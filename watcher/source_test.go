@@ -47,10 +47,10 @@ func watchRegistry(r *registry) watcher.Watcher[watcher.Delta[string, int]] {
 		for change := range stream { // it is closed when ctx is done, or the connection is lost
 			s.Emit(change)
 		}
-		return errors.New("the connection was lost")
+		return errors.New("it was lost")
 	}
-	return watcher.Restart(func() (watcher.Watcher[watcher.Delta[string, int]], error) {
-		return watcher.Func("registry", follow), nil
+	return watcher.Restart("registry", func() (watcher.Watcher[watcher.Delta[string, int]], error) {
+		return watcher.Func("connection", follow), nil
 	}, watcher.Backoff{})
 }
 
@@ -75,7 +75,7 @@ func TestADeletionWhileCutOffIsNotLost(t *testing.T) {
 		r.disconnect()
 		r.Delete("a")
 		silent(t, w)
-		assert.Equal(t, "restart: registry: the connection was lost", troubles(w)[0].String())
+		assert.Equal(t, "registry: connection: it was lost", troubles(w)[0].String())
 
 		advance(time.Second)
 		assert.Equal(t, []string{"a"}, offered(t, w).Removed)

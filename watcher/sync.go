@@ -53,7 +53,7 @@ type Syncer struct {
 //	                   back-off    resync
 func Sync[T any](w Watcher[T], target Target[T], opts SyncOptions) *Syncer {
 	opts.Name = cmp.Or(opts.Name, "sync")
-	opts.Timeout = orDefault(opts.Timeout, time.Minute)
+	opts.Timeout = cmp.Or(opts.Timeout, time.Minute)
 	opts.Resync = cmp.Or(opts.Resync, time.Minute)
 
 	l := &syncLoop[T]{opts: opts, input: w, target: target, wake: make(chan struct{}, 1), unsure: true}
@@ -65,6 +65,8 @@ func Sync[T any](w Watcher[T], target Target[T], opts SyncOptions) *Syncer {
 		err := onlyStates[T]("Sync", "Collect first")
 		if target == nil {
 			err = errors.NotValidf("nil target")
+		} else if opts.Timeout < 0 {
+			err = errors.NotValidf("negative Timeout")
 		}
 		if err == nil {
 			s.Go(l.run)

@@ -38,6 +38,10 @@ func (t *Table[K, V]) Replace(rows map[K]V) { t.write(Delta[K, V]{Changed: clone
 // Fail ends every watcher of the Table with err, present and future.
 func (t *Table[K, V]) Fail(err error) { t.fail(err) }
 
+// SetTrouble is [Stage.SetTrouble] for every watcher of the Table, present and
+// future. Use it when a row, or the whole table, may be out of date.
+func (t *Table[K, V]) SetTrouble(subject string, err error) { t.setTrouble(subject, err) }
+
 // Watch returns a new watcher, whose first event holds every row.
 func (t *Table[K, V]) Watch() Watcher[Delta[K, V]] { return New("table", t.subscribe) }
 

@@ -14,6 +14,12 @@ import (
 // ErrStale is the cause when [MaxStale] ends a watcher.
 const ErrStale = errors.ConstError("stale for too long")
 
+// ErrHarmless marks a trouble that leaves the value current, such as a cache that
+// cannot be written. A stage that would hold back for a stale input, as shaping
+// does for its exclusions, passes over it. Give it a subject, and mark it with
+// errors.WithType or by wrapping.
+const ErrHarmless = errors.ConstError("the value is still current")
+
 // Troubles returns a watcher of all the troubles in the tree of root, those that
 // arose before the call included. An empty event says that all is well.
 //
@@ -98,6 +104,6 @@ func stalest(troubles []catacomb.Trouble) (oldest catacomb.Trouble) {
 
 func sameTroubles(a, b []catacomb.Trouble) bool {
 	return slices.EqualFunc(a, b, func(a, b catacomb.Trouble) bool {
-		return a.Since.Equal(b.Since) && a.String() == b.String()
+		return a.Source == b.Source && a.Subject == b.Subject && a.Since.Equal(b.Since) && fmt.Sprint(a.Err) == fmt.Sprint(b.Err)
 	})
 }

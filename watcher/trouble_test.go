@@ -138,7 +138,7 @@ func TestMaxStale(t *testing.T) {
 	bubble(t, "a restart does not reset it", func(t *testing.T) {
 		source, stage := manual[int]("feed")
 		silent, _ := manual[int]("feed")
-		w := watcher.MaxStale(watcher.Restart(inTurn(source, silent), watcher.Backoff{}), limit)
+		w := watcher.MaxStale(watcher.Restart("restart", inTurn(source, silent), watcher.Backoff{}), limit)
 		began := time.Now()
 		stage.SetTrouble("", errBoom)
 		advance(limit / 2)
@@ -179,5 +179,25 @@ func TestTheReportShowsWhatHoldsUpAShutdown(t *testing.T) {
     const [stopped]`, catacomb.Inspect(w).String())
 		close(release)
 		assert.NoError(t, w.Wait())
+	})
+}
+
+func TestAValueOrATableCanBeInTrouble(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v, table := watcher.NewValue(1), watcher.NewTable(rows{})
+		early, began := running(t, watcher.Group("", v.Watch(), table.Watch())), time.Now()
+		v.SetTrouble("", errBoom)
+		table.SetTrouble("row", errBoom)
+		advance(time.Hour)
+		v.SetTrouble("", errBoom)
+		late := running(t, watcher.Group("", v.Watch(), table.Watch()))
+		for _, root := range []catacomb.Worker{early, late} {
+			require.Len(t, troubles(root), 2)
+			assert.Equal(t, began, troubles(root)[0].Since)
+			assert.Equal(t, "row", troubles(root)[1].Subject)
+		}
+		v.SetTrouble("", nil)
+		table.SetTrouble("row", nil)
+		assert.Empty(t, append(troubles(early), troubles(running(t, v.Watch()))...))
 	})
 }

@@ -1,7 +1,5 @@
 package watcher
 
-import "sync"
-
 // Value holds a state that the host sets and any number of watchers follow. The
 // zero Value is not ready: its watchers are silent until the first Set. It is
 // safe for concurrent use, and must not be copied.
@@ -31,6 +29,10 @@ func (v *Value[T]) Set(value T) {
 // Fail ends every watcher of the Value with err, present and future.
 func (v *Value[T]) Fail(err error) { v.fail(err) }
 
+// SetTrouble is [Stage.SetTrouble] for every watcher of the Value, present and
+// future. Use it when the state may be out of date.
+func (v *Value[T]) SetTrouble(subject string, err error) { v.setTrouble(subject, err) }
+
 // Watch returns a new watcher, whose first event is the current state.
 func (v *Value[T]) Watch() Watcher[T] {
 	return New("value", func(s *Stage[T]) error {
@@ -45,50 +47,4 @@ func (v *Value[T]) publish(value T) { v.Set(value) }
 
 func (v *Value[T]) subscribe(s *Stage[T]) error {
 	return v.join(s, struct{}{}, func() { s.Emit(v.value) })
-}
-
-// audience is the watchers of a Value or a Table, with an M for each.
-type audience[T, M any] struct {
-	mu      sync.Mutex // also guards the owner's data
-	members map[*Stage[T]]M
-	ready   bool
-	err     error
-}
-
-// join adds s until it ends, and calls greet for its first event if the owner
-// is ready. It must be called from a handler of s.
-func (a *audience[T, M]) join(s *Stage[T], member M, greet func()) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.err != nil {
-		return a.err
-	}
-	if a.members == nil {
-		a.members = make(map[*Stage[T]]M)
-	}
-	a.members[s] = member
-	s.node.atEnd(func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		delete(a.members, s)
-	})
-	if a.ready {
-		greet()
-	}
-	return nil
-}
-
-func (a *audience[T, M]) fail(err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.err != nil {
-		return
-	}
-	a.err = endReason(err)
-	// A watcher leaves under a.mu. So one that is killed in answer to another's
-	// failure still ends with this error, and not cleanly.
-	for s := range a.members {
-		s.node.failed.Store(true)
-		s.Kill(a.err)
-	}
 }

@@ -73,3 +73,22 @@ func prefixed(name string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }
+
+// innermost returns the worker inside all of w's wrappers.
+func innermost(w catacomb.Worker) catacomb.Worker {
+	for {
+		wrapper, ok := w.(interface{ Unwrap() catacomb.Worker })
+		if !ok {
+			return w
+		}
+		w = wrapper.Unwrap()
+	}
+}
+
+// nodeOf returns the stage behind w, or nil if it is not built on one.
+func nodeOf(w catacomb.Worker) *node {
+	if out, ok := innermost(w).(interface{ inside() *node }); ok {
+		return out.inside()
+	}
+	return nil
+}

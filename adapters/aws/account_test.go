@@ -73,7 +73,7 @@ func (a *account) apply(target *aws.Target, set setutil.Set) []string {
 	a.take()
 	require.NoError(a.t, target.Apply(a.t.Context(), set))
 	writes := a.takeWrites()
-	require.NoError(a.t, target.Resync(a.t.Context(), set))
+	require.NoError(a.t, target.Apply(a.t.Context(), set))
 	require.Empty(a.t, a.takeWrites(), "writes of a second pass")
 	return writes
 }

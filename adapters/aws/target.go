@@ -12,7 +12,7 @@ import (
 )
 
 // Target keeps the inbound rules of security groups equal to a set. It is a
-// [watcher.Resyncer], and is safe for concurrent use.
+// [watcher.Target], and is safe for concurrent use.
 type Target struct {
 	client    client
 	groups    []string
@@ -104,9 +104,6 @@ func (t *Target) Apply(ctx context.Context, set setutil.Set) error {
 	}
 	return nil
 }
-
-// Resync is [Target.Apply], which always compares with what is installed.
-func (t *Target) Resync(ctx context.Context, set setutil.Set) error { return t.Apply(ctx, set) }
 
 // Remove revokes every rule of this owner in the groups, on any port. It leaves
 // the groups themselves. Stop the [watcher.Sync] first, or the rules come back.

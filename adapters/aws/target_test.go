@@ -14,7 +14,7 @@ import (
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
 
-var _ watcher.Resyncer[setutil.Set] = (*aws.Target)(nil)
+var _ watcher.Target[setutil.Set] = (*aws.Target)(nil)
 
 func TestGroupFollowsSet(t *testing.T) {
 	a := newAccount(t, 1)

@@ -44,7 +44,7 @@ func follow[T any](s *watcher.Stage[T], src source, handle func(update)) error {
 			}))
 		}), nil
 	}
-	watcher.Follow(s, "", watcher.Restart(connect, src.backoff), func(struct{}) error { return nil })
+	watcher.Follow(s, "", watcher.Restart("connection", connect, src.backoff), func(struct{}) error { return nil })
 	return nil
 }
 

@@ -3,7 +3,6 @@ package feed_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -21,12 +20,13 @@ func ExampleDecoder() {
 		{"ip_prefix": "192.0.2.128/25",  "service": "EC2", "region": "eu-west-1"},
 		{"ip_prefix": "198.51.100.0/24", "service": "S3",  "region": "eu-west-1"}]}`
 
-	fmt.Println(feed.Decoder{Select: []string{"EC2+eu-west-1"}}.Decode(strings.NewReader(ranges)))
+	set, err := feed.Decoder{Select: []string{"S3", "EC2+eu-west-1"}}.Decode(strings.NewReader(ranges))
+	fmt.Println(set, err)
 
-	_, err := feed.Decoder{Select: []string{"EC3"}}.Decode(strings.NewReader(ranges))
+	_, err = feed.Decoder{Select: []string{"EC3"}}.Decode(strings.NewReader(ranges))
 	fmt.Println(err)
 	// Output:
-	// 192.0.2.0/24 <nil>
+	// 192.0.2.0/24,198.51.100.0/24 <nil>
 	// "EC3" matches nothing in this AWS feed, which has regions: eu-west-1; services: EC2, S3
 }
 
@@ -43,14 +43,11 @@ Oslo;198.51.100.8 - 198.51.100.15;Bo
 func ExampleDecoder_file() {
 	// An operator may empty this table on purpose, by leaving just its header.
 	decoder := feed.Decoder{Select: []string{"Network"}, AllowEmpty: true}
-	offices, err := file.Watch(file.Config[setutil.Set]{
+	offices := file.Watch(file.Config[setutil.Set]{
 		Path:   "testdata/offices.csv",
 		Decode: decoder.Decode,
 		Equal:  setutil.Set.Equal,
 	})
-	if err != nil {
-		log.Fatal(err)
-	}
 	for set, err := range watcher.All(context.Background(), offices) {
 		fmt.Println(set, err)
 		break
@@ -72,4 +69,17 @@ func ExampleWatch() {
 		break
 	}
 	// Output: 192.0.2.0/24 <nil>
+}
+
+// A service that starts while the vendor is down. This one is compiled, not run.
+func ExampleConfig_cacheFile() {
+	w := feed.Watch(feed.Config{
+		URL:       "https://api.github.com/meta",
+		Decoder:   feed.Decoder{Select: []string{"hooks"}},
+		CacheFile: "/var/cache/myservice/github-meta.json",
+	})
+	w = watcher.MaxStale(w, 24*time.Hour) // optional: end with an error after a day out of date
+	for set, err := range watcher.All(context.Background(), w) {
+		fmt.Println(set, err)
+	}
 }

@@ -109,7 +109,7 @@ func (p *poller) poll(ctx context.Context) (setutil.Set, error) {
 	// The cache is a last resort, since it may hold addresses that have been
 	// withdrawn. Its version counts at once.
 	cached, confirmed, cacheErr := p.cache.load(p.decoder)
-	p.stage.SetTrouble(cacheSubject, cacheErr)
+	p.stage.SetTrouble(cacheSubject, errors.WithType(cacheErr, watcher.ErrHarmless))
 	p.good = cached
 	set, err := p.refresh(ctx)
 	if err != nil && !confirmed.IsZero() && !errors.Is(ctx.Err(), context.Canceled) {
@@ -138,6 +138,6 @@ func (p *poller) refresh(ctx context.Context) (setutil.Set, error) {
 	if cacheErr != nil {
 		p.conditions = nil // so that the next poll brings a body to save
 	}
-	p.stage.SetTrouble(cacheSubject, cacheErr)
+	p.stage.SetTrouble(cacheSubject, errors.WithType(cacheErr, watcher.ErrHarmless))
 	return p.good.set, nil
 }

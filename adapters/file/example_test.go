@@ -34,8 +34,7 @@ func ExampleWatchList() {
 	path, remove := scratch("192.0.2.0/25 # first floor\n")
 	defer remove()
 
-	list, err := file.WatchList(path)
-	check(err)
+	list := file.WatchList(path)
 	defer func() { check(catacomb.Stop(list)) }()
 	set, err := watcher.Next(context.Background(), list)
 	check(err)
@@ -56,11 +55,10 @@ func ExampleWatch() {
 	defer remove()
 
 	type settings struct{ Partners setutil.Set }
-	w, err := file.Watch(file.Config[settings]{
+	w := file.Watch(file.Config[settings]{
 		Path:   path,
 		Decode: func(r io.Reader) (s settings, err error) { err = json.NewDecoder(r).Decode(&s); return s, err },
 	})
-	check(err)
 	defer func() { check(catacomb.Stop(w)) }()
 	s, err := watcher.Next(context.Background(), w)
 	check(err)

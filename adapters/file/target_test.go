@@ -214,7 +214,7 @@ func TestNothingIsWrittenWithoutAValue(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "out.txt")
 		target, err := file.NewTarget(file.TargetConfig[setutil.Set]{Path: path, Render: file.RenderList})
 		require.NoError(t, err)
-		absent := watcher.Restart(func() (setWatcher, error) { return file.WatchList(path + ".absent") }, watcher.Backoff{})
+		absent := watcher.Restart("list", func() (setWatcher, error) { return file.WatchList(path + ".absent"), nil }, watcher.Backoff{})
 		sync := startSync(t, absent, target)
 		awaitTrouble(t, sync, fs.ErrNotExist)
 		synctest.Wait()

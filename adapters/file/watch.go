@@ -10,7 +10,6 @@ import (
 
 	"github.com/juju/errors"
 
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -50,49 +49,44 @@ type Config[T any] struct {
 	MaxBytes int64
 }
 
-// WatchList watches a plain list of addresses, as [setutil.Read] takes it. A
-// file with only comments is the empty set.
-func WatchList(path string) (watcher.Watcher[setutil.Set], error) {
+// WatchList is [Watch] for a plain list of addresses, as [setutil.Read] takes it.
+// A file with only comments is the empty set, and a blank one is a bad edit.
+func WatchList(path string) watcher.Watcher[setutil.Set] {
 	return Watch(Config[setutil.Set]{Path: path, Decode: setutil.Read, Equal: setutil.Set.Equal})
 }
 
 // Watch returns a watcher of the value in a file. It reads the file before it
-// returns, which takes the time to settle, and fails if that is missing or bad.
-// From then on a bad edit or a missing file is trouble, and the last good value
-// stays.
+// returns, which takes the time to settle. If that is missing or bad, or cfg is
+// not valid, the watcher has already failed with the cause. From then on a bad
+// edit or a missing file is trouble, and the last good value stays.
 //
 //	file  ─a────blank─b────bad────────c─
 //	out   ───a──────────b───(trouble)───c─
-func Watch[T any](cfg Config[T]) (watcher.Watcher[T], error) {
-	switch {
-	case cfg.Path == "":
-		return nil, errors.NotValidf("empty Path")
-	case cfg.Decode == nil:
-		return nil, errors.NotValidf("nil Decode")
-	case cfg.Settle < 0 || cfg.Interval < 0 || cfg.MaxBytes < 0:
-		return nil, errors.NotValidf("negative Settle, Interval or MaxBytes")
-	}
-	cfg.Settle = cmp.Or(cfg.Settle, 100*time.Millisecond)
-	cfg.Interval = cmp.Or(cfg.Interval, 10*time.Second)
-	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, setutil.DefaultMaxBytes)
-
+func Watch[T any](cfg Config[T]) watcher.Watcher[T] {
 	name := "file " + cfg.Path
-	src := &source[T]{cfg: cfg, reader: reader{cfg.Path, cfg.Settle, cfg.MaxBytes}}
-	var first T
-	err := catacomb.Try(func() error {
-		return src.look(context.Background(), func(value T) { first = value })
-	})
-	if err != nil {
-		return nil, errors.Annotate(err, name)
-	}
 	return watcher.New(name, func(s *watcher.Stage[T]) error {
+		switch {
+		case cfg.Path == "":
+			return errors.NotValidf("file with an empty Path")
+		case cfg.Decode == nil:
+			return errors.NotValidf("%s: nil Decode", name)
+		case cfg.Settle < 0 || cfg.Interval < 0 || cfg.MaxBytes < 0:
+			return errors.NotValidf("%s: negative Settle, Interval or MaxBytes", name)
+		}
+		cfg.Settle = cmp.Or(cfg.Settle, 100*time.Millisecond)
+		cfg.Interval = cmp.Or(cfg.Interval, 10*time.Second)
+		cfg.MaxBytes = cmp.Or(cfg.MaxBytes, setutil.DefaultMaxBytes)
+
 		if cfg.Equal != nil {
 			s.Distinct(cfg.Equal)
 		}
-		s.Replace(first)
+		src := &source[T]{cfg: cfg, reader: reader{cfg.Path, cfg.Settle, cfg.MaxBytes}}
+		if err := src.look(s.Context(), s.Replace); err != nil {
+			return errors.Annotate(err, name)
+		}
 		s.Go(func(ctx context.Context) error { return src.run(ctx, s) })
 		return nil
-	}), nil
+	})
 }
 
 type source[T any] struct {
@@ -111,7 +105,8 @@ func (src *source[T]) run(ctx context.Context, s *watcher.Stage[T]) error {
 	poll := time.NewTicker(src.cfg.Interval)
 	defer poll.Stop()
 	for {
-		s.SetTrouble("notifications", errors.Annotatef(notifier.aim(), "reading only every %v", src.cfg.Interval))
+		refused := errors.Annotatef(notifier.aim(), "reading only every %v", src.cfg.Interval)
+		s.SetTrouble("notifications", errors.WithType(refused, watcher.ErrHarmless))
 		err := src.look(ctx, s.Replace)
 		if ctx.Err() != nil {
 			return nil
@@ -148,7 +143,7 @@ func (src *source[T]) look(ctx context.Context, emit func(T)) error {
 func (src *source[T]) decode(data []byte) (T, error) {
 	if !src.cfg.AllowBlank && isBlank(data) {
 		var zero T
-		return zero, ErrBlank
+		return zero, errors.WithType(ErrBlank, errors.NotValid)
 	}
 	return src.cfg.Decode(bytes.NewReader(data))
 }

@@ -37,8 +37,7 @@ func listConfig(path string) file.Config[setutil.Set] {
 
 func watch[T any](t *testing.T, cfg file.Config[T]) watcher.Watcher[T] {
 	t.Helper()
-	w, err := file.Watch(cfg)
-	require.NoError(t, err)
+	w := file.Watch(cfg)
 	t.Cleanup(func() { _ = catacomb.Stop(w) })
 	return w
 }
@@ -224,6 +223,7 @@ func TestWatchFailsAtTheStart(t *testing.T) {
 		cause   error
 	}{
 		"blank":         {"", file.ErrBlank},
+		"blank, as bad": {"", errors.NotValid},
 		"white space":   {" \r\n\t\n", file.ErrBlank},
 		"UTF-8 mark":    {"\xef\xbb\xbf\n", file.ErrBlank},
 		"UTF-16 blank":  {"\xff\xfe\r\x00\n\x00", file.ErrBlank},
@@ -234,16 +234,12 @@ func TestWatchFailsAtTheStart(t *testing.T) {
 		cfg := listConfig(filepath.Join(folder, name))
 		cfg.MaxBytes = 100
 		save(t, cfg.Path, tt.content)
-		_, err := file.Watch(cfg)
-		assert.ErrorIs(t, err, tt.cause, name)
-		assert.ErrorContains(t, err, cfg.Path)
+		assert.ErrorContains(t, watchertest.Fails(t, file.Watch(cfg), tt.cause), cfg.Path)
 	}
 
-	w, err := file.WatchList(filepath.Join(folder, "absent"))
-	assert.Nil(t, w)
+	_, err := watcher.Next(t.Context(), file.WatchList(filepath.Join(folder, "absent")))
 	assert.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = file.WatchList(folder)
-	assert.ErrorContains(t, err, "not a regular file")
+	assert.ErrorContains(t, file.WatchList(folder).Wait(), "not a regular file")
 }
 
 func TestWatchRefusesBadConfig(t *testing.T) {
@@ -254,8 +250,7 @@ func TestWatchRefusesBadConfig(t *testing.T) {
 		{Path: "list.txt", Decode: setutil.Read, Interval: -1},
 		{Path: "list.txt", Decode: setutil.Read, MaxBytes: -1},
 	} {
-		_, err := file.Watch(cfg)
-		assert.ErrorIs(t, err, errors.NotValid)
+		_ = watchertest.Fails(t, file.Watch(cfg), errors.NotValid)
 	}
 }
 
@@ -272,8 +267,7 @@ func TestPanicInDecodeIsAnError(t *testing.T) {
 	w := watch(t, cfg)
 	renameOver(t, cfg.Path, "13")
 	_ = watchertest.Fails(t, w, cause)
-	_, err := file.Watch(cfg)
-	assert.ErrorIs(t, err, cause)
+	_ = watchertest.Fails(t, file.Watch(cfg), cause)
 }
 
 func TestMaxStaleEndsIt(t *testing.T) {

@@ -55,7 +55,7 @@
 // a quiet cluster sees no writes, and drift is mended at the next resync.
 //
 // The empty set denies everyone, and an IPv4-only set admits no IPv6: see each
-// target for how. A set over MaxCIDRs is an errors.QuotaLimitExceeded. In that
+// target for how. A set over MaxPrefixes is an errors.QuotaLimitExceeded. In that
 // case, and when the server refuses the new list, nothing is added, and what the
 // object lists and the set lacks is still revoked. An object that listed nothing
 // then denies everyone.

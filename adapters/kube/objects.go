@@ -96,7 +96,7 @@ func WatchObjects[T metav1.Object, V any](cfg ObjectsConfig[T, V]) watcher.Watch
 		// connection writes straight to it; its one event only tells Restart that
 		// the trouble is over.
 		src := &source[T, V]{ObjectsConfig: cfg, table: newTable(cfg, selector, s)}
-		watcher.Follow(s, "", watcher.Restart(src.connect, cfg.Timing.Backoff), func(struct{}) error { return nil })
+		watcher.Follow(s, "", watcher.Restart("connection", src.connect, cfg.Timing.Backoff), func(struct{}) error { return nil })
 		return nil
 	})
 }

@@ -35,8 +35,8 @@ type NetworkPolicyConfig struct {
 	// that may reach them.
 	Egress bool
 
-	// MaxCIDRs is the most that the policy may hold. The default is 10,000.
-	MaxCIDRs int
+	// MaxPrefixes is the most that the policy may hold. The default is 10,000.
+	MaxPrefixes int
 }
 
 // NetworkPolicy is a target that keeps the ipBlock peers of a NetworkPolicy equal
@@ -62,7 +62,7 @@ func NewNetworkPolicy(cfg NetworkPolicyConfig) (*NetworkPolicy, error) {
 		check.Client(cfg.Client != nil),
 		check.Object(cfg.Namespace, cfg.Name),
 		check.That(err == nil, "PodSelector: %v", err),
-		check.That(cfg.MaxCIDRs >= 0, "MaxCIDRs is negative"),
+		check.That(cfg.MaxPrefixes >= 0, "MaxPrefixes is negative"),
 	); err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func NewNetworkPolicy(cfg NetworkPolicyConfig) (*NetworkPolicy, error) {
 		client: cfg.Client.NetworkingV1().NetworkPolicies(cfg.Namespace),
 		name:   cfg.Name,
 		what:   fmt.Sprintf("networkpolicy %s/%s", cfg.Namespace, cfg.Name),
-		limit:  cfg.MaxCIDRs,
+		limit:  cfg.MaxPrefixes,
 	}
 	p.denial.PodSelector = *cfg.PodSelector.DeepCopy()
 	p.denial.PolicyTypes = []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}
@@ -113,9 +113,6 @@ func (p *NetworkPolicy) Apply(ctx context.Context, set setutil.Set) error {
 		return err
 	})
 }
-
-// Resync is Apply, which always compares with what is installed.
-func (p *NetworkPolicy) Resync(ctx context.Context, set setutil.Set) error { return p.Apply(ctx, set) }
 
 // Remove deletes the policy. Pods that no other policy selects are then open to
 // everyone.

@@ -24,9 +24,9 @@ type SourceRangesConfig struct {
 	Client          kubernetes.Interface
 	Namespace, Name string
 
-	// MaxCIDRs is the most that the set may take. The default is 10,000, which is
+	// MaxPrefixes is the most that the set may take. The default is 10,000, which is
 	// far more than most clouds allow: set it to your load balancer's quota.
-	MaxCIDRs int
+	MaxPrefixes int
 }
 
 // SourceRanges is a target that keeps the loadBalancerSourceRanges of a Service
@@ -47,7 +47,7 @@ func NewSourceRanges(cfg SourceRangesConfig) (*SourceRanges, error) {
 	if err := cmp.Or(
 		check.Client(cfg.Client != nil),
 		check.Object(cfg.Namespace, cfg.Name),
-		check.That(cfg.MaxCIDRs >= 0, "MaxCIDRs is negative"),
+		check.That(cfg.MaxPrefixes >= 0, "MaxPrefixes is negative"),
 	); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func NewSourceRanges(cfg SourceRangesConfig) (*SourceRanges, error) {
 		client: cfg.Client.CoreV1().Services(cfg.Namespace),
 		name:   cfg.Name,
 		what:   fmt.Sprintf("service %s/%s", cfg.Namespace, cfg.Name),
-		limit:  cfg.MaxCIDRs,
+		limit:  cfg.MaxPrefixes,
 	}, nil
 }
 
@@ -74,9 +74,6 @@ func (r *SourceRanges) Apply(ctx context.Context, set setutil.Set) error {
 		return r.patch(ctx, service, rangesOf(choose(write.Listed(spec.LoadBalancerSourceRanges...)), spec.IPFamilies))
 	})
 }
-
-// Resync is Apply, which always compares with what is installed.
-func (r *SourceRanges) Resync(ctx context.Context, set setutil.Set) error { return r.Apply(ctx, set) }
 
 // Remove empties the list, which opens the Service to everyone.
 func (r *SourceRanges) Remove(ctx context.Context) error {

@@ -191,7 +191,7 @@ func TestBadConfiguration(t *testing.T) {
 		"Client is required":    {Namespace: "a", Name: "b"},
 		"Namespace is required": {Client: client, Name: "b"},
 		"PodSelector":           {Client: client, Namespace: "a", Name: "b", PodSelector: badSelector},
-		"MaxCIDRs":              {Client: client, Namespace: "a", Name: "b", MaxCIDRs: -1},
+		"MaxPrefixes":           {Client: client, Namespace: "a", Name: "b", MaxPrefixes: -1},
 	} {
 		_, err := kube.NewNetworkPolicy(cfg)
 		require.ErrorIs(t, err, errors.NotValid)

@@ -66,7 +66,7 @@ func TestNetworkPolicy(t *testing.T) {
 
 	policy.Patch(`{"spec": {"ingress": [{}], "podSelector": {"matchLabels": {"app": "none"}}}}`)
 	link.Race(func() { policy.Patch(`{"metadata": {"labels": {"team": "data"}}}`) })
-	require.NoError(t, target.Resync(t.Context(), setutil.MustParse(set...)))
+	require.NoError(t, target.Apply(t.Context(), setutil.MustParse(set...)))
 	require.EqualValues(t, 1, link.Conflicts.Load())
 	require.JSONEq(t, admission, policy.Field("spec"))
 	require.Equal(t, `"data"`, policy.Field("metadata", "labels", "team"))
@@ -80,7 +80,7 @@ func TestNetworkPolicy(t *testing.T) {
 }
 
 func TestNetworkPolicyForEgress(t *testing.T) {
-	target, policy, _ := newPolicy(t, kube.NetworkPolicyConfig{Egress: true, MaxCIDRs: 2})
+	target, policy, _ := newPolicy(t, kube.NetworkPolicyConfig{Egress: true, MaxPrefixes: 2})
 	require.NoError(t, apply(t, target, "192.0.2.1", "192.0.2.3"))
 	require.Error(t, apply(t, target, "192.0.2.1", "192.0.2.5", "192.0.2.7"))
 	require.JSONEq(t, `{"podSelector": {}, "policyTypes": ["Egress"], "egress": [{"to": [{"ipBlock": {"cidr": "192.0.2.1/32"}}]}]}`, policy.Field("spec"))
@@ -107,7 +107,7 @@ func TestSyncMendsADeletedPolicyAndIsOtherwiseQuiet(t *testing.T) {
 }
 
 func TestOverTheLimitOnlyRevokes(t *testing.T) {
-	target, policy, _ := newPolicy(t, kube.NetworkPolicyConfig{MaxCIDRs: 2})
+	target, policy, _ := newPolicy(t, kube.NetworkPolicyConfig{MaxPrefixes: 2})
 	three := []string{"192.0.2.1", "192.0.2.3", "192.0.2.5"}
 	err := apply(t, target, three...)
 	require.ErrorIs(t, err, errors.QuotaLimitExceeded)
@@ -180,7 +180,7 @@ func TestTargetWithoutPermission(t *testing.T) {
 func TestSourceRanges(t *testing.T) {
 	c := kubetest.Shared(t)
 	ns, link := c.Namespace(t), c.Link("")
-	target, err := kube.NewSourceRanges(kube.SourceRangesConfig{Client: link.Client, Namespace: ns, Name: "web", MaxCIDRs: 2})
+	target, err := kube.NewSourceRanges(kube.SourceRangesConfig{Client: link.Client, Namespace: ns, Name: "web", MaxPrefixes: 2})
 	require.NoError(t, err)
 	require.True(t, apierrors.IsNotFound(apply(t, target)))
 	require.NoError(t, target.Remove(t.Context()))
@@ -195,7 +195,7 @@ func TestSourceRanges(t *testing.T) {
 		require.NoError(t, apply(t, target, set...))
 		require.JSONEq(t, want, ranges())
 		writes := link.Writes.Load()
-		require.NoError(t, target.Resync(t.Context(), setutil.MustParse(set...)))
+		require.NoError(t, target.Apply(t.Context(), setutil.MustParse(set...)))
 		require.Equal(t, writes, link.Writes.Load())
 	}
 	step(`["255.255.255.255/32"]`)

@@ -18,10 +18,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	allowed, err := file.WatchList("allowed.txt")
-	if err != nil {
-		log.Fatal(err)
-	}
+	allowed := file.WatchList("allowed.txt")
 	if err := watcher.Run(context.Background(), watcher.Sync(allowed, target, watcher.SyncOptions{})); err != nil {
 		log.Fatal(err)
 	}

@@ -59,10 +59,7 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	list, err := file.WatchList(opts.list)
-	if err != nil {
-		return err
-	}
+	list := file.WatchList(opts.list)
 	sync := watcher.Sync(list, allow, watcher.SyncOptions{})
 
 	hello := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

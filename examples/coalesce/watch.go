@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/cidrwatch/cidrwatch/adapters/feed"
 	"github.com/cidrwatch/cidrwatch/adapters/file"
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -19,14 +17,7 @@ import (
 func (c *command) watch(ctx context.Context) error {
 	var sources []watcher.Watcher[setutil.Set]
 	for _, in := range slices.Concat(c.inputs, c.excludes) {
-		w, err := c.source(ctx, in)
-		if err != nil {
-			for _, started := range sources {
-				err = errors.Join(err, catacomb.Stop(started))
-			}
-			return err
-		}
-		sources = append(sources, w)
+		sources = append(sources, c.source(ctx, in))
 	}
 	inputs, excludes := sources[:len(c.inputs)], sources[len(c.inputs):]
 
@@ -50,16 +41,18 @@ func (c *command) watch(ctx context.Context) error {
 	return nil
 }
 
-func (c *command) source(ctx context.Context, in input) (watcher.Watcher[setutil.Set], error) {
+func (c *command) source(ctx context.Context, in input) watcher.Watcher[setutil.Set] {
 	switch {
 	case in.isURL():
-		return feed.Watch(feed.Config{URL: in.name, Decoder: in.decoder, Poll: watcher.PollOptions{Interval: c.interval}}), nil
+		return feed.Watch(feed.Config{URL: in.name, Decoder: in.decoder, Poll: watcher.PollOptions{Interval: c.interval}})
 	case in.name == "-":
-		set, err := c.read(ctx, in)
-		if err != nil {
-			return nil, err
-		}
-		return watcher.Const(set), nil
+		return watcher.New("standard input", func(s *watcher.Stage[setutil.Set]) error {
+			set, err := c.read(ctx, in)
+			if err == nil {
+				s.Emit(set)
+			}
+			return err
+		})
 	}
 	return file.Watch(file.Config[setutil.Set]{Path: in.name, Decode: in.decoder.Decode, MaxBytes: in.decoder.MaxBytes})
 }

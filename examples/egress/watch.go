@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/cidrwatch/cidrwatch/adapters/file"
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -16,23 +14,13 @@ import (
 
 // watchFiles returns the watcher of the set that the files describe.
 func watchFiles(fleetPath string, overridePaths []string) (*egress.Watcher, error) {
-	fleet, err := file.Watch(file.Config[map[string]egress.Unit]{Path: fleetPath, Decode: readFleet})
-	if err != nil {
-		return nil, err
-	}
+	fleet := file.Watch(file.Config[map[string]egress.Unit]{Path: fleetPath, Decode: readFleet})
 	// The units come with their machines' addresses filled in. As two inputs they
 	// would not be ordered, and one edit could show as two sets.
 	cfg := egress.Config{Units: watcher.Diff(fleet, egress.Unit.Equal)}
 
 	for _, path := range overridePaths {
-		override, err := file.WatchList(path)
-		if err != nil {
-			for _, started := range cfg.Overrides {
-				err = errors.Join(err, catacomb.Stop(started))
-			}
-			return nil, errors.Join(err, catacomb.Stop(cfg.Units))
-		}
-		cfg.Overrides = append(cfg.Overrides, override)
+		cfg.Overrides = append(cfg.Overrides, file.WatchList(path))
 	}
 	return egress.New(cfg)
 }

@@ -15,7 +15,7 @@ import (
 type Address struct {
 	IPs       []netip.Addr
 	Hostnames []string
-	Ports     []int32
+	Ports     []int32 // those for HTTP and HTTPS
 }
 
 // IsEmpty reports whether there is neither an IP address nor a host name.

@@ -22,9 +22,9 @@ type AllowListConfig struct {
 	// point's forwardedHeaders.trustedIPs must list the nearest proxy.
 	Depth int
 
-	// MaxCIDRs is the most that the Middleware may hold. The default is 10,000.
+	// MaxPrefixes is the most that the Middleware may hold. The default is 10,000.
 	// Over it, Apply fails and only revokes, as package kube describes.
-	MaxCIDRs int
+	MaxPrefixes int
 }
 
 // AllowList is a target that keeps an ipAllowList Middleware equal to a set.
@@ -41,12 +41,12 @@ func NewAllowList(cfg AllowListConfig) (*AllowList, error) {
 	o, err := newObject(cfg.Client, "Middleware", "middlewares", cfg.Namespace, cfg.Name)
 	if err := cmp.Or(err,
 		check.That(cfg.Depth >= 0, "Depth is negative"),
-		check.That(cfg.MaxCIDRs >= 0, "MaxCIDRs is negative"),
+		check.That(cfg.MaxPrefixes >= 0, "MaxPrefixes is negative"),
 	); err != nil {
 		return nil, err
 	}
 	o.fresh.SetLabels(write.OwnLabels())
-	return &AllowList{object: o, depth: cfg.Depth, limit: cfg.MaxCIDRs}, nil
+	return &AllowList{object: o, depth: cfg.Depth, limit: cfg.MaxPrefixes}, nil
 }
 
 // Apply makes the Middleware admit exactly the set, in one write or in none.
@@ -63,9 +63,6 @@ func (l *AllowList) Apply(ctx context.Context, set setutil.Set) error {
 		})
 	})
 }
-
-// Resync is Apply, which always compares with what is installed.
-func (l *AllowList) Resync(ctx context.Context, set setutil.Set) error { return l.Apply(ctx, set) }
 
 // Remove deletes the Middleware. Take it out of every route first.
 func (l *AllowList) Remove(ctx context.Context) error { return l.object.remove(ctx, write.Owned) }

@@ -135,9 +135,6 @@ func (c *Canary) Finalize(ctx context.Context) error {
 // watcher. The zero Weights are refused, so leave SyncOptions.DenyOnFailure off.
 func (c *Canary) Apply(ctx context.Context, w Weights) error { return c.set(ctx, true, w) }
 
-// Resync is Apply, which always compares with what is installed.
-func (c *Canary) Resync(ctx context.Context, w Weights) error { return c.Apply(ctx, w) }
-
 // Remove deletes the TraefikService. Take it out of every route first.
 func (c *Canary) Remove(ctx context.Context) error {
 	return c.object.remove(ctx, func(service *unstructured.Unstructured) error {

@@ -28,7 +28,7 @@ func TestAllowList(t *testing.T) {
 	c := kubetest.Shared(t)
 	c.Define(t, resource("middlewares"), "Middleware")
 	ctx, ns, link := t.Context(), c.Namespace(t), c.Link("")
-	list, err := traefik.NewAllowList(traefik.AllowListConfig{Client: link.Dynamic, Namespace: ns, Name: "partners", Depth: 1, MaxCIDRs: 2})
+	list, err := traefik.NewAllowList(traefik.AllowListConfig{Client: link.Dynamic, Namespace: ns, Name: "partners", Depth: 1, MaxPrefixes: 2})
 	require.NoError(t, err)
 	stored := c.Object(t, resource("middlewares"), ns, "partners")
 	holds := func(ranges string) {
@@ -41,14 +41,14 @@ func TestAllowList(t *testing.T) {
 	set := setutil.MustParse("2001:db8::/32", "192.0.2.1")
 	link.Race(stored.Touch)
 	require.NoError(t, list.Apply(ctx, set))
-	require.NoError(t, list.Resync(ctx, set))
+	require.NoError(t, list.Apply(ctx, set))
 	holds(`"192.0.2.1/32", "2001:db8::/32"`)
 	require.EqualValues(t, 1, link.Conflicts.Load())
 	require.EqualValues(t, 3, link.Writes.Load())
 
 	for _, drift := range []string{`{"ipAllowList": {"sourceRange": "0.0.0.0/0"}}`, `{"ipAllowList": null, "compress": {}}`, `null`} {
 		stored.Patch(`{"spec": ` + drift + `}`)
-		require.NoError(t, list.Resync(ctx, set))
+		require.NoError(t, list.Apply(ctx, set))
 		holds(`"192.0.2.1/32", "2001:db8::/32"`)
 	}
 
@@ -122,7 +122,7 @@ func TestARelease(t *testing.T) {
 		for range 2 {
 			require.NoError(t, canary.Set(ctx, w))
 			require.NoError(t, canary.Reconcile(ctx))
-			require.NoError(t, canary.Resync(ctx, w))
+			require.NoError(t, canary.Apply(ctx, w))
 		}
 		requireSplit(t, canary, stored, w)
 		require.Equal(t, writes+1, link.Writes.Load())

@@ -62,10 +62,7 @@ func run(ctx context.Context, list string, port uint16, remove bool) error {
 	if remove {
 		return target.Remove(ctx)
 	}
-	allowed, err := file.WatchList(list)
-	if err != nil {
-		return err
-	}
+	allowed := file.WatchList(list)
 	sync := watcher.Sync(allowed, target, watcher.SyncOptions{Resync: 10 * time.Second})
 	if sync.WaitReady(ctx) == nil {
 		fmt.Println("ready")

@@ -63,8 +63,8 @@ func watchRegistry(addr string) watcher.Watcher[units] {
 			s.Emit(change)
 		}
 	}
-	return watcher.Restart(func() (watcher.Watcher[units], error) {
-		return watcher.Func("registry", follow), nil
+	return watcher.Restart("registry", func() (watcher.Watcher[units], error) {
+		return watcher.Func("connection", follow), nil
 	}, watcher.Backoff{})
 }
 

@@ -46,15 +46,8 @@ func run(ctx context.Context, fleetPath, natPath, out string, grace time.Duratio
 	if err != nil {
 		return err
 	}
-	fleet, err := file.Watch(file.Config[map[string]egress.Unit]{Path: fleetPath, Decode: decode})
-	if err != nil {
-		return err
-	}
-	nat, err := file.WatchList(natPath)
-	if err != nil {
-		fleet.Kill() // it has no owner yet
-		return err
-	}
+	fleet := file.Watch(file.Config[map[string]egress.Unit]{Path: fleetPath, Decode: decode})
+	nat := file.WatchList(natPath)
 	seen, err := egress.New(egress.Config{
 		Units:     watcher.Diff(fleet, egress.Unit.Equal),
 		Overrides: []watcher.Watcher[setutil.Set]{nat},

@@ -42,15 +42,8 @@ func run(ctx context.Context, url, officePath, excludePath, out string, reload [
 	if err != nil {
 		return err
 	}
-	office, err := file.WatchList(officePath)
-	if err != nil {
-		return err
-	}
-	exclude, err := file.WatchList(excludePath)
-	if err != nil {
-		office.Kill() // it has no owner yet
-		return err
-	}
+	office := file.WatchList(officePath)
+	exclude := file.WatchList(excludePath)
 	hooks := feed.Watch(feed.Config{
 		URL:       url,
 		Decoder:   feed.Decoder{Select: []string{"hooks"}},

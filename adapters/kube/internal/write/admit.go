@@ -13,9 +13,9 @@ import (
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
 
-// DefaultMaxCIDRs keeps the longest list, of IPv6 peers, well inside the 1.5 MiB
+// DefaultMaxPrefixes keeps the longest list, of IPv6 peers, well inside the 1.5 MiB
 // that etcd allows an object.
-const DefaultMaxCIDRs = 10_000
+const DefaultMaxPrefixes = 10_000
 
 // The ranges that stand for nobody: no client can send from the broadcast
 // address, nor from the discard prefix of RFC 6666.
@@ -30,7 +30,7 @@ type Choice func(installed setutil.Set) setutil.Set
 // Admit has write install want, under [Retry]. If want is over the limit, or the
 // server refuses it, that is the error, and write is used to revoke what it can.
 func Admit(what string, want setutil.Set, limit int, write func(Choice) error) error {
-	limit = cmp.Or(limit, DefaultMaxCIDRs)
+	limit = cmp.Or(limit, DefaultMaxPrefixes)
 	try := func(choose Choice) error { return Retry(what, func() error { return write(choose) }) }
 
 	var err error
