@@ -36,7 +36,8 @@ func (c *Catacomb) ErrDying() error {
 // reason returns what the tomb should record for err: nil if err only echoes
 // this catacomb's own shutdown.
 func (c *Catacomb) reason(err error) error {
-	switch err { //nolint:errorlint // the tomb compares these by identity, and panics
+	//nolint:errorlint // the tomb compares these by identity, and panics
+	switch err {
 	case nil:
 		return nil
 	case tomb.ErrDying:

@@ -50,8 +50,13 @@ func maskOf(t *testing.T, set setutil.Set) (m mask) {
 	return m
 }
 
-// run returns a few neighbouring addresses.
-func (d dice) run() mask { return (1<<(1+d.IntN(6)) - 1) << d.IntN(64) }
+// runs returns n runs of a few neighbouring addresses.
+func (d dice) runs(n int) (m mask) {
+	for range n {
+		m |= (1<<(1+d.IntN(6)) - 1) << d.IntN(64)
+	}
+	return m
+}
 
 // TestShapeAgainstAModel looks at the output after every step, with every step of
 // shaping on or off at random.
@@ -64,7 +69,7 @@ func TestShapeAgainstAModel(t *testing.T) {
 			cfg := egress.ShapeConfig{Linger: time.Duration(d.IntN(3)) * 5 * time.Second, Exclude: exclude}
 			bounds, limit := ^mask(0), 64
 			if d.IntN(2) == 0 {
-				bounds &^= d.run() | d.run()
+				bounds &^= d.runs(2)
 				cfg.Bounds = new(bounds.set())
 			}
 			if d.IntN(3) == 0 {
@@ -87,13 +92,13 @@ func TestShapeAgainstAModel(t *testing.T) {
 				before := inputs
 				switch i := d.IntN(2); d.IntN(10) {
 				case 0, 1:
-					inputs[i] |= d.run()
+					inputs[i] |= d.runs(1)
 					lists[i].stage.Emit(inputs[i].set())
 				case 2, 3, 4:
-					inputs[i] = inputs[i]&^(d.run()|d.run()|d.run()) | 1<<d.IntN(64)
+					inputs[i] = inputs[i]&^d.runs(3) | 1<<d.IntN(64)
 					lists[i].stage.Emit(inputs[i].set())
 				case 5:
-					excluded = d.run() & mask(d.Uint64())
+					excluded = d.runs(1) & mask(d.Uint64())
 					exclude.stage.Emit(excluded.set())
 				case 6:
 					if stale = d.IntN(3) == 0; stale {

@@ -211,10 +211,10 @@ func TestQuota(t *testing.T) {
 
 func TestShapeRefusesABadConfig(t *testing.T) {
 	for name, cfg := range map[string]egress.ShapeConfig{
-		"negative Linger": {Linger: -1},
-		"negative Quota":  {Quota: setutil.Quota{MaxPrefixes: -1}},
-		"negative addres": {MaxIPv6Addrs: big.NewInt(-1)},
-		"nil input":       {Inputs: []sets{nil}},
+		"negative Linger":        {Linger: -1},
+		"negative Quota":         {Quota: setutil.Quota{MaxPrefixes: -1}},
+		"negative address limit": {MaxIPv6Addrs: big.NewInt(-1)},
+		"nil input":              {Inputs: []sets{nil}},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			cfg.Inputs, cfg.Exclude = append(cfg.Inputs, newList(a)), newList()

@@ -87,7 +87,7 @@ func TestCancellationDoesNotHideTheCause(t *testing.T) {
 
 func TestAHostFunctionThatFailsOrPanicsEndsTheWatcher(t *testing.T) {
 	one, table := func() watcher.Watcher[int] { return watcher.Const(1) }, watcher.NewTable(rows{7: 1})
-	changing := func(t *testing.T) watcher.Watcher[int] {
+	changing := func() watcher.Watcher[int] {
 		n := 0
 		return watcher.Poll("count", watcher.PollOptions{Interval: time.Second}, func(context.Context) (int, error) { n++; return n, nil })
 	}
@@ -105,7 +105,7 @@ func TestAHostFunctionThatFailsOrPanicsEndsTheWatcher(t *testing.T) {
 			return watcher.MapRows(table.Watch(), func(int, int) (int, error) { return 0, fail() })
 		},
 		"Distinct": func(t *testing.T, fail func() error) catacomb.Worker {
-			w := watcher.Distinct(changing(t), func(int, int) bool { panic(fail()) })
+			w := watcher.Distinct(changing(), func(int, int) bool { panic(fail()) })
 			watchertest.Next(t, w)
 			return w
 		},
