@@ -74,6 +74,13 @@ func (m *model) UnitAddress(ctx context.Context, unit string) (string, error) {
 	return address, err
 }
 
+// log returns the calls so far.
+func (m *model) log() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.calls)
+}
+
 // watched returns the number of machine watchers that are running.
 func (m *model) watched() (n int) {
 	synctest.Wait()
@@ -285,7 +292,7 @@ func TestAMachineIsWatchedBeforeItsUnitIsRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newModel()
 		m.start(t, []string{u0}, a)
-		assert.Equal(t, []string{"watch m0", "read " + u0}, slices.Compact(m.calls))
+		assert.Equal(t, []string{"watch m0", "read " + u0}, slices.Compact(m.log()))
 	})
 }
 
@@ -300,7 +307,7 @@ func TestAUnitThatNothingWouldAnnounceIsAskedForAgain(t *testing.T) {
 			spoil(m)
 			w := m.start(t, []string{u0, u1}, b)
 			advance(time.Hour)
-			assert.Less(t, len(m.calls), 200, "it backs off")
+			assert.Less(t, len(m.log()), 200, "it backs off")
 			m.SetUnit(u0, "m0", a)
 			advance(31 * time.Second)
 			emits(t, w, a, b)
@@ -338,7 +345,7 @@ func TestAMachineThatIsGoneDoesNotFlap(t *testing.T) {
 		assert.True(t, watchertest.Next(t, w).IsEmpty())
 		watchertest.Quiet(t, w, 10*time.Minute)
 		assert.LessOrEqual(t, m.watched(), 1)
-		assert.Less(t, len(m.watchers), 40, "it backs off")
+		assert.Less(t, len(m.log()), 100, "it backs off")
 
 		back.Store(true)
 		advance(61 * time.Second)

@@ -99,12 +99,12 @@ func TestTheBackendsCostsAreLinear(t *testing.T) {
 			start = allocated(func() { w = m.watch(t); synctest.Wait() })
 			defer watchertest.Stop(t, w)
 			require.Equal(t, n, watchertest.Next(t, w).Len())
-			assert.Len(t, m.calls, 3*n, "each unit: a watch, a read, and another for the first notification")
+			assert.Len(t, m.log(), 3*n, "each unit: a watch, a read, and another for the first notification")
 			assert.LessOrEqual(t, runtime.NumGoroutine()-idle, 3*n+30, "two a machine, and the backend's own")
 
 			leave = allocated(func() { m.Leave(units[:n/2]...); synctest.Wait() })
 			require.Equal(t, n/2, watchertest.Next(t, w).Len())
-			assert.Len(t, m.calls, 3*n)
+			assert.Len(t, m.log(), 3*n)
 			return start, leave
 		}
 		smallStart, smallLeave := measure(200)

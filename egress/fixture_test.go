@@ -17,6 +17,7 @@ import (
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
@@ -117,7 +118,7 @@ func consume(t *testing.T, w sets, seed uint64) *consumer {
 			c.last = &set
 			c.mu.Unlock()
 			if random.IntN(3) == 0 {
-				<-time.After(time.Duration(random.Int64N(int64(longestStall))))
+				<-testenv.After(time.Duration(random.Int64N(int64(longestStall))))
 			}
 		}
 	}()

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
 )
 
 // resolver gives one answer for every name, after a delay.
@@ -28,7 +30,7 @@ func (r *resolver) set(err error, answer ...string) {
 
 func (r *resolver) LookupNetIP(ctx context.Context, _, host string) ([]netip.Addr, error) {
 	select {
-	case <-time.After(r.delay):
+	case <-testenv.After(r.delay):
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

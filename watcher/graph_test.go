@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
 
@@ -129,7 +130,7 @@ func drive[T, S any](t *testing.T, w *world, graph blueprint[T, S], holds S, tak
 			holds = take(holds, event)
 			mu.Unlock()
 			if pace.IntN(3) == 0 {
-				<-time.After(time.Duration(pace.IntN(500)) * time.Millisecond)
+				<-testenv.After(time.Duration(pace.IntN(500)) * time.Millisecond)
 			}
 		}
 	}()
@@ -162,7 +163,7 @@ func drive[T, S any](t *testing.T, w *world, graph blueprint[T, S], holds S, tak
 		case n == 0:
 			synctest.Wait()
 		case n == 1:
-			<-time.After(time.Duration(w.random.IntN(700)) * time.Millisecond)
+			<-testenv.After(time.Duration(w.random.IntN(700)) * time.Millisecond)
 		case n == 2:
 			w.killOne(&w.outlast)
 		case n == 3:

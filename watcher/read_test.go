@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
@@ -120,7 +121,7 @@ func TestWorkers(t *testing.T) {
 		worker := func(name string, takes time.Duration) catacomb.Worker {
 			return watcher.Go(name, func(ctx context.Context) error {
 				<-ctx.Done()
-				<-time.After(takes)
+				<-testenv.After(takes)
 				stopped = append(stopped, name)
 				return nil
 			})

@@ -112,6 +112,11 @@ func (n *node) retry(b Backoff, sooner <-chan struct{}, attempt func() error) er
 
 // sleep waits for d or a signal on wake, and reports whether ctx is still live.
 func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	// In Go 1.26, timers that are due when they are made can crash the race detector
+	// inside testing/synctest, if two goroutines have one at the same moment.
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/testenv"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
@@ -37,7 +38,7 @@ func (g *target) call(ctx context.Context, text string) error {
 	takes, err := g.takes, g.err
 	g.mu.Unlock()
 	select {
-	case <-time.After(takes):
+	case <-testenv.After(takes):
 		return err
 	case <-ctx.Done():
 		return ctx.Err()

@@ -30,6 +30,7 @@ func (s *Stage[T]) Timer(handler func() error) *Timer {
 
 // Reset makes the timer ring once, after d, in place of any earlier setting.
 func (t *Timer) Reset(d time.Duration) {
+	d = max(d, 1) // never due at once: see sleep
 	t.due = time.Now().Add(d)
 	if t.timer == nil {
 		t.timer = time.AfterFunc(d, t.ring)
