@@ -20,3 +20,10 @@
 // Traefik, Kubernetes, etcd, a gossip cluster and AWS. Those with heavy
 // dependencies are modules of their own.
 package cidrwatch
+
+// With these, "go get" of this one path fetches what every package in the module needs.
+import (
+	_ "github.com/cidrwatch/cidrwatch/adapters/feed" // a YAML library
+	_ "github.com/cidrwatch/cidrwatch/adapters/file" // fsnotify
+	_ "github.com/cidrwatch/cidrwatch/egress"        // the core's dependencies
+)

@@ -61,13 +61,18 @@ type tables struct {
 }
 
 func newTables(addrs []netip.Addr) tables {
+	units, machines := rowsOf(addrs)
+	return tables{watcher.NewTable(units), watcher.NewTable(machines)}
+}
+
+func rowsOf(addrs []netip.Addr) (map[string]egress.Unit, map[string]egress.Machine) {
 	units, machines := make(map[string]egress.Unit, len(addrs)), make(map[string]egress.Machine, len(addrs))
 	for i, a := range addrs {
 		machine := machineName(i)
 		units[unitName(i)] = egress.Unit{Machine: machine}
 		machines[machine] = egress.Machine{Addresses: []netip.Addr{a}}
 	}
-	return tables{watcher.NewTable(units), watcher.NewTable(machines)}
+	return units, machines
 }
 
 func (t tables) watch() (*egress.Watcher, error) {

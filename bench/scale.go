@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"runtime"
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
-	"github.com/cidrwatch/cidrwatch/setutil"
 )
 
 // memoryRow counts all that the fleet keeps alive, names and addresses included.
@@ -108,58 +106,4 @@ func steadyGoroutines() int {
 			return n
 		}
 	}
-}
-
-func (b *bench) linearRow() error {
-	for _, front := range []struct {
-		name  string
-		n     int
-		fleet func([]netip.Addr) source
-	}{
-		{"`egress.New`", b.size(100_000), func(addrs []netip.Addr) source { return newTables(addrs) }},
-		{"`egress.NewFromBackend`", b.size(50_000), func(addrs []netip.Addr) source { return newBackend(addrs) }},
-	} {
-		for phase, what := range []string{"the first event", "half the fleet leaving at once"} {
-			var contenders []contender
-			for _, n := range []int{front.n, front.n / 10} {
-				addrs, _ := input{n: n}.addrs()
-				contenders = append(contenders, contender{name: number(float64(n)) + " units", sample: func() (float64, error) {
-					times, err := startAndHalve(front.fleet(addrs), addrs)
-					return times[phase].Seconds(), err
-				}})
-			}
-			what = fmt.Sprintf("%s, %s, %s", what, front.name, contenders[0].name)
-			r, err := b.race(what, contenders...)
-			if err != nil {
-				return err
-			}
-			b.within(what, r, r[0].name, r[1].name, 15)
-		}
-	}
-	return nil
-}
-
-// startAndHalve times the first event, and then the departure of half the units.
-func startAndHalve(fleet source, addrs []netip.Addr) (times [2]time.Duration, err error) {
-	leaving := names(len(addrs)/2, unitName)
-	whole, rest := setutil.Of(hosts(addrs)...), setutil.Of(hosts(addrs[len(leaving):])...)
-
-	runtime.GC()
-	began := time.Now()
-	w, first, err := start(fleet)
-	times[0] = time.Since(began)
-	if err != nil {
-		return times, err
-	}
-	defer func() { err = errors.Join(err, w.Stop()) }()
-	if !first.Equal(whole) {
-		return times, errors.New("wrong answer in the first event")
-	}
-
-	runtime.GC()
-	began = time.Now()
-	fleet.remove(leaving)
-	err = await(w.Changes(), first, rest)
-	times[1] = time.Since(began)
-	return times, err
 }

@@ -50,6 +50,8 @@ func checkInstalls(t *testing.T, repo string, env []string, version string) {
 		dir := consumer(t, env, string(program), rootModule+"@"+version)
 		assert.Equal(t, "192.0.2.10/31\n192.0.2.10/32\n", run(t, dir, env, "go", "run", "."))
 
+		run(t, dir, env, "go", "build", rootModule+"/...")
+
 		graph := run(t, dir, env, "go", "mod", "graph")
 		assert.Contains(t, graph, "gopkg.in/tomb.v2")
 		assert.NotRegexp(t, "k8s|aws|etcd|netlink|nftables|memberlist", graph)
