@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,7 +51,10 @@ func checkInstalls(t *testing.T, repo string, env []string, version string) {
 		dir := consumer(t, env, string(program), rootModule+"@"+version)
 		assert.Equal(t, "192.0.2.10/31\n192.0.2.10/32\n", run(t, dir, env, "go", "run", "."))
 
-		run(t, dir, env, "go", "build", rootModule+"/...")
+		// That one go get must serve every package that a user can import.
+		packages := strings.Fields(run(t, repo, []string{"GOWORK=off"}, "go", "list", "./..."))
+		packages = slices.DeleteFunc(packages, func(p string) bool { return strings.Contains(p, "/internal/") })
+		run(t, dir, env, append([]string{"go", "build"}, packages...)...)
 
 		graph := run(t, dir, env, "go", "mod", "graph")
 		assert.Contains(t, graph, "gopkg.in/tomb.v2")
