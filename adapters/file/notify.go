@@ -57,19 +57,35 @@ func (n *notifier) aim() error {
 		}
 	}
 	var failure error
-	for _, place := range places {
-		info, err := os.Lstat(place)
-		if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
-			continue // its folder tells of it
+	for pair := range slices.Chunk(places, 2) {
+		folder, place := pair[0], pair[1]
+		if missed, err := watchFolder(folder, n.system.Add); err != nil {
+			failure = errors.Annotate(err, folder)
+		} else if missed {
+			n.signal()
 		}
-		if err := n.system.Add(place); err != nil && info.IsDir() && !errors.Is(err, fs.ErrNotExist) {
-			failure = errors.Annotate(err, place)
+		if info, err := os.Lstat(place); err == nil && info.Mode().IsRegular() {
+			_ = n.system.Add(place) // if it has gone, its folder tells of that
 		}
 	}
 	if !slices.Equal(places, placesOf(n.path)) {
 		n.signal() // the way changed before the watches were on it
 	}
 	return failure
+}
+
+// watchFolder calls add for a folder that was there a moment ago. The watch has
+// missed if the folder went meanwhile: there is then none, or one on the folder
+// that left, and no event will say so.
+func watchFolder(folder string, add func(string) error) (missed bool, err error) {
+	before, _ := os.Stat(folder)
+	err = add(folder)
+	isRoot := folder == filepath.Dir(folder) // it cannot be replaced, but may be a drive that is absent
+	if isRoot || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	after, _ := os.Stat(folder)
+	return err != nil || !os.SameFile(before, after), nil
 }
 
 func (n *notifier) forward() {
