@@ -99,7 +99,8 @@ var wrongSubjects = map[string]struct {
 		glitch(3, setutil.MustParse("192.0.2.1").Union),
 	},
 	"opens up for an instant": {
-		"-faults row -lag 1m", "a hole: the interval at 0.0.0.0 has only one end",
+		// The kernel's state and a real connection both show it, in either order.
+		"-faults row -lag 1m", "a hole: (the interval at 0.0.0.0 has only one end|.* is admitted)",
 		glitch(3, setutil.MustParse("0.0.0.0/0").Union),
 	},
 	"flushes when it starts": {
