@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -178,6 +179,11 @@ func simulate(t *testing.T, test func(t *testing.T, s *sim)) {
 }
 
 func newSim(t *testing.T, seed uint64) *sim {
+	// In Go 1.26, the race detector crashes if two threads run a bubble's timers at
+	// once. They do when memberlist comes back to a ticker that is already due.
+	threads := runtime.GOMAXPROCS(1)
+	t.Cleanup(func() { runtime.GOMAXPROCS(threads) })
+
 	// The bubble fails the test for any goroutine that outlasts memberlist's timeouts.
 	t.Cleanup(func() { time.Sleep(30 * time.Second) })
 	return &sim{network: newNetwork(seed), t: t, tune: func(*memberlist.Config) {}}
