@@ -346,6 +346,9 @@ func TestAMachineThatIsGoneDoesNotFlap(t *testing.T) {
 		watchertest.Quiet(t, w, 10*time.Minute)
 		assert.LessOrEqual(t, m.watched(), 1)
 		assert.Less(t, len(m.log()), 100, "it backs off")
+		m.mu.Lock()
+		assert.Less(t, len(m.watchers), 40, "it backs off")
+		m.mu.Unlock()
 
 		back.Store(true)
 		advance(61 * time.Second)

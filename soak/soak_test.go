@@ -100,7 +100,7 @@ var wrongSubjects = map[string]struct {
 	},
 	"opens up for an instant": {
 		// The kernel's state and a real connection both show it, in either order.
-		"-faults row -lag 1m", "a hole: (the interval at 0.0.0.0 has only one end|.* is admitted)",
+		"-faults row -lag 1m", "(a hole: the interval at 0.0.0.0 has only one end|by a real connection: a hole: .* is admitted)",
 		glitch(3, setutil.MustParse("0.0.0.0/0").Union),
 	},
 	"flushes when it starts": {
