@@ -33,12 +33,6 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-  exclusions:
-    rules:
-      # It misses the unexported methods that are called through a generic interface.
-      - linters: [unused]
-        path: ^watcher/
-        text: (merging|newPolicy|newHub|publish)
 
 formatters:
   enable:

@@ -7,11 +7,14 @@ import (
 
 // merging is the policy for deltas. It keeps the keys that exist, in order to
 // tell a new row from a changed one.
+//
+//nolint:unused // it is reached through deltaKind
 type merging[K comparable, V any] struct {
 	keys    map[K]struct{}
 	backlog backlog[K, V]
 }
 
+//nolint:unused // it is called through policy
 func (m *merging[K, V]) fold(next Delta[K, V], whole bool, unread Delta[K, V], recalled bool) (Delta[K, V], bool) {
 	if m.keys == nil {
 		m.keys = make(map[K]struct{}, len(next.Changed))

@@ -36,8 +36,11 @@ type deltaKind[T any] interface {
 	newHub() hub[T]
 }
 
+//nolint:unused // it is called through deltaKind
 func (Delta[K, V]) newPolicy() policy[Delta[K, V]] { return new(merging[K, V]) }
-func (Delta[K, V]) newHub() hub[Delta[K, V]]       { return new(Table[K, V]) }
+
+//nolint:unused // it is called through deltaKind
+func (Delta[K, V]) newHub() hub[Delta[K, V]] { return new(Table[K, V]) }
 
 // asDelta reports whether T is a Delta. A type assertion is the only way to ask
 // that of a type parameter.

@@ -62,6 +62,8 @@ func (t *Table[K, V]) write(d Delta[K, V], whole bool) {
 
 // publish takes the events of a watcher, the first of which is whole. It has one
 // caller, which is the only writer.
+//
+//nolint:unused // it is called through hub
 func (t *Table[K, V]) publish(d Delta[K, V]) { t.write(d, !t.ready) }
 
 func (t *Table[K, V]) subscribe(s *Stage[Delta[K, V]]) error {

@@ -43,6 +43,7 @@ func (v *Value[T]) Watch() Watcher[T] {
 	})
 }
 
+//nolint:unused // it is called through hub
 func (v *Value[T]) publish(value T) { v.Set(value) }
 
 func (v *Value[T]) subscribe(s *Stage[T]) error {
