@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"runtime"
 	"time"
@@ -21,51 +20,50 @@ func (b *bench) linearRow() error {
 		{"`egress.NewFromBackend`", b.size(50_000), func(addrs []netip.Addr) source { return newBackend(addrs) }},
 	} {
 		for phase, what := range []string{"the first event", "half the fleet leaving at once"} {
-			var contenders []contender
-			for _, n := range []int{front.n, front.n / 10} {
-				addrs, _ := input{n: n}.addrs()
-				contenders = append(contenders, contender{name: number(float64(n)) + " units", sample: func() (float64, error) {
-					times, err := startAndHalve(front.fleet(addrs), addrs)
-					return times[phase].Seconds(), err
-				}})
-			}
-			what = fmt.Sprintf("%s, %s, %s", what, front.name, contenders[0].name)
-			r, err := b.race(what, contenders...)
+			err := b.tenfold(what+", "+front.name, front.n, func(addrs []netip.Addr) (time.Duration, error) {
+				times, err := startAndHalve(front.fleet(addrs), addrs)
+				return times[phase], err
+			})
 			if err != nil {
 				return err
 			}
-			b.within(what, r, r[0].name, r[1].name, 15)
 		}
 	}
-	return b.controlRow()
+	return b.tenfold("a control: the same join on bare Go maps", b.size(100_000), joinBareMaps)
 }
 
-// controlRow shows how much of that growth is the machine's. It does the least that
-// any join must, with no library: it looks up each unit's machine in a Go map, and
-// counts that machine's address in another.
-func (b *bench) controlRow() error {
+// tenfold races the work on n units against the same work on a tenth of them.
+func (b *bench) tenfold(what string, n int, work func([]netip.Addr) (time.Duration, error)) error {
 	var contenders []contender
-	for _, n := range []int{b.size(100_000), b.size(10_000)} {
+	for _, n := range []int{n, n / 10} {
 		addrs, _ := input{n: n}.addrs()
 		contenders = append(contenders, contender{name: number(float64(n)) + " units", sample: func() (float64, error) {
-			units, machines := rowsOf(addrs)
-			runtime.GC()
-			began, counts := time.Now(), make(map[netip.Addr]int)
-			for _, unit := range units {
-				counts[machines[unit.Machine].Addresses[0]]++
-			}
-			if len(counts) != n {
-				return 0, errors.New("wrong answer in the control")
-			}
-			return time.Since(began).Seconds(), nil
+			took, err := work(addrs)
+			return took.Seconds(), err
 		}})
 	}
-	what := "a control: the same join on bare Go maps, " + contenders[0].name
+	what += ", " + contenders[0].name
 	r, err := b.race(what, contenders...)
 	if err == nil {
 		b.within(what, r, r[0].name, r[1].name, 15)
 	}
 	return err
+}
+
+// joinBareMaps shows how much of the growth is the machine's. It does the least that
+// any join must, with no library: it looks up each unit's machine in a Go map, and
+// counts that machine's address in another.
+func joinBareMaps(addrs []netip.Addr) (time.Duration, error) {
+	units, machines := rowsOf(addrs)
+	runtime.GC()
+	began, counts := time.Now(), make(map[netip.Addr]int)
+	for _, unit := range units {
+		counts[machines[unit.Machine].Addresses[0]]++
+	}
+	if len(counts) != len(addrs) {
+		return 0, errors.New("wrong answer in the control")
+	}
+	return time.Since(began), nil
 }
 
 // startAndHalve times the first event, and then the departure of half the units.
