@@ -1,9 +1,10 @@
 package etcd
 
 import (
+	"bytes"
 	"context"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -41,49 +42,73 @@ type FleetConfig struct {
 // The values are read by [DecodeUnit] and [DecodeMachine]. One that is bad is treated as
 // in [WatchPrefix], with a subject such as "units/web-0".
 func WatchFleet(cfg FleetConfig) (units watcher.Watcher[watcher.Delta[string, egress.Unit]], machines watcher.Watcher[watcher.Delta[string, egress.Machine]]) {
-	both := watcher.Share(watcher.New("etcd "+cfg.Prefix, func(s *watcher.Stage[watcher.Delta[string, fleetRow]]) error {
+	unitBox, machineBox := &inbox{prefix: cfg.Prefix + unitDir}, &inbox{prefix: cfg.Prefix + machineDir}
+	// Only the number of updates is shared, as a Share of the rows would keep a copy of them all.
+	count := watcher.Share(watcher.New("etcd "+cfg.Prefix, func(s *watcher.Stage[int]) error {
 		if err := validatePrefix(cfg.Client, cfg.Prefix); err != nil {
 			return err
 		}
-		t := &table[fleetRow]{prefix: cfg.Prefix, decode: decodeFleetRow, rows: watcher.NewRowWriter(s, func(name string) string { return name })}
-		src := source{cfg.Client, cfg.Prefix + machineDir, clientv3.GetPrefixRangeEnd(cfg.Prefix + unitDir), cfg.Timeout, cfg.Backoff}
-		return follow(s, src, func(ctx context.Context, u update) {
-			u.events = slices.DeleteFunc(u.events, func(e *mvccpb.Event) bool {
-				name := t.name(e.Kv)
-				return !strings.HasPrefix(name, unitDir) && !strings.HasPrefix(name, machineDir)
-			})
-			t.update(ctx, u)
+		n, src := 0, source{cfg.Client, machineBox.prefix, clientv3.GetPrefixRangeEnd(unitBox.prefix), cfg.Timeout, cfg.Backoff}
+		return follow(s, src, func(_ context.Context, u update) {
+			unitBox.add(u)
+			machineBox.add(u)
+			n++
+			s.Emit(n)
 		})
 	}))
-	machines = rowsUnder(both.Watch(), machineDir, func(r fleetRow) egress.Machine { return egress.Machine{Addresses: r.Addresses} })
-	return rowsUnder(both, unitDir, func(r fleetRow) egress.Unit { return r }), machines
+	machines = watchInbox(count.Watch(), machineBox, machineDir, DecodeMachine)
+	return watchInbox(count, unitBox, unitDir, DecodeUnit), machines
 }
 
-// fleetRow is a unit, or a machine in the form of a unit with only addresses.
-type fleetRow = egress.Unit
-
-func decodeFleetRow(name string, value []byte) (fleetRow, error) {
-	if strings.HasPrefix(name, unitDir) {
-		return DecodeUnit(value)
-	}
-	machine, err := DecodeMachine(value)
-	return fleetRow{Addresses: machine.Addresses}, err
-}
-
-// rowsUnder returns the rows whose names start with dir, by the rest of their names.
-func rowsUnder[V any](w watcher.Watcher[watcher.Delta[string, fleetRow]], dir string, convert func(fleetRow) V) watcher.Watcher[watcher.Delta[string, V]] {
-	return watcher.MapDelta(w, func(all watcher.Delta[string, fleetRow]) (watcher.Delta[string, V], error) {
-		some := watcher.Delta[string, V]{Changed: map[string]V{}}
-		for key, row := range all.Changed {
-			if name, ok := strings.CutPrefix(key, dir); ok {
-				some.Changed[name] = convert(row)
+// watchInbox returns the rows that the first so many updates of the inbox leave.
+func watchInbox[V any](
+	count watcher.Watcher[int], box *inbox, dir string, decode func([]byte) (V, error),
+) watcher.Watcher[watcher.Delta[string, V]] {
+	return watcher.New("etcd "+box.prefix, func(s *watcher.Stage[watcher.Delta[string, V]]) error {
+		t := &table[V]{prefix: box.prefix, decode: decode, rows: watcher.NewRowWriter(s, func(name string) string { return dir + name })}
+		context.AfterFunc(s.Context(), box.close)
+		watcher.Follow(s, "", count, func(n int) error {
+			for _, u := range box.takeUpTo(n) {
+				t.update(s.Context(), u)
 			}
-		}
-		for _, key := range all.Removed {
-			if name, ok := strings.CutPrefix(key, dir); ok {
-				some.Removed = append(some.Removed, name)
-			}
-		}
-		return some, nil
+			return nil
+		})
+		return nil
 	})
+}
+
+// inbox holds the part of each update that is under a prefix, until its reader takes it.
+type inbox struct {
+	prefix string
+
+	mu      sync.Mutex
+	waiting []update
+	taken   int
+	closed  bool
+}
+
+func (b *inbox) add(u update) {
+	u.events = slices.DeleteFunc(slices.Clone(u.events), func(e *mvccpb.Event) bool { return !bytes.HasPrefix(e.Kv.Key, []byte(b.prefix)) })
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.waiting = append(b.waiting, u)
+	}
+}
+
+// takeUpTo returns those of the first n updates that it still has.
+func (b *inbox) takeUpTo(n int) (updates []update) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		updates, b.waiting = b.waiting[:n-b.taken], append([]update(nil), b.waiting[n-b.taken:]...)
+		b.taken = n
+	}
+	return updates
+}
+
+func (b *inbox) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed, b.waiting = true, nil
 }

@@ -55,3 +55,17 @@ func TestFleetShowsOnlyStatesThatEtcdHad(t *testing.T) {
 	s.del("/f/units/u")
 	require.True(t, watchertest.Next(t, w).IsEmpty())
 }
+
+func TestEachHalfOfAFleetOutlivesTheOther(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	units, machines := etcd.WatchFleet(etcd.FleetConfig{Client: s.Client, Prefix: "/f/"})
+	require.Empty(t, watchertest.Next(t, running(t, units)).Changed)
+	watchertest.Stop(t, machines)
+
+	s.put("/f/machines/m", `{"addresses":["192.0.2.1"]}`)
+	s.put("/f/rules/r", "between the two, and no part of the fleet")
+	s.put("/f/units/u", `{"machine":"m"}`)
+	require.Equal(t, map[string]egress.Unit{"u": {Machine: "m"}}, watchertest.Next(t, units).Changed)
+	awaitHealth(t, units)
+}

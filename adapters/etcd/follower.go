@@ -12,6 +12,7 @@ import (
 	"github.com/juju/errors"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/faults"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
 
@@ -171,7 +172,7 @@ func (f *follower[V]) publish() {
 // the subjects. It adds them there.
 func (f *follower[V]) raise(subjects []string, troubles []catacomb.Trouble, harmless bool) []string {
 	for _, t := range troubles {
-		if t.Subject != "" && errors.Is(t.Err, watcher.ErrHarmless) == harmless && !slices.Contains(subjects, t.Subject) {
+		if t.Subject != "" && faults.IsHarmless(t.Err) == harmless && !slices.Contains(subjects, t.Subject) {
 			subjects = append(subjects, t.Subject)
 			f.stage.SetTroubleSince(t.Subject, t.Err, t.Since)
 		}

@@ -48,8 +48,7 @@ func WatchPrefix[V any](cfg PrefixConfig[V]) watcher.Watcher[watcher.Delta[strin
 			return invalid("Decode is nil")
 		}
 		subject := func(name string) string { return cmp.Or(name, cfg.Prefix) } // "" would mean the whole source
-		decode := func(_ string, value []byte) (V, error) { return cfg.Decode(value) }
-		t := &table[V]{prefix: cfg.Prefix, decode: decode, rows: watcher.NewRowWriter(s, subject)}
+		t := &table[V]{prefix: cfg.Prefix, decode: cfg.Decode, rows: watcher.NewRowWriter(s, subject)}
 		return follow(s, source{cfg.Client, cfg.Prefix, clientv3.GetPrefixRangeEnd(cfg.Prefix), cfg.Timeout, cfg.Backoff}, t.update)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/juju/errors"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/faults"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
 
@@ -42,7 +43,7 @@ func foremost(troubles []catacomb.Trouble) []catacomb.Trouble {
 		switch {
 		case t.Subject == "":
 			return 0
-		case errors.Is(t.Err, watcher.ErrHarmless):
+		case faults.IsHarmless(t.Err):
 			return 2
 		}
 		return 1
@@ -64,7 +65,7 @@ func newStatus(name string, troubles []catacomb.Trouble) leaderStatus {
 	for _, t := range troubles {
 		age := max(0, time.Since(t.Since)).Round(time.Millisecond)
 		status.Troubles = append(status.Troubles, sentTrouble{
-			oneLine(origin(t.Source)), oneLine(t.Subject), oneLine(t.Err.Error()), age.Seconds(), errors.Is(t.Err, watcher.ErrHarmless),
+			oneLine(origin(t.Source)), oneLine(t.Subject), oneLine(t.Err.Error()), age.Seconds(), faults.IsHarmless(t.Err),
 		})
 	}
 	return status

@@ -14,7 +14,7 @@ import (
 // table turns updates into rows.
 type table[V any] struct {
 	prefix string
-	decode func(name string, value []byte) (V, error)
+	decode func(value []byte) (V, error)
 	rows   *watcher.RowWriter[string, V]
 	seen   compact.Map[string, stored]
 }
@@ -76,7 +76,7 @@ func (t *table[V]) put(name string, kv *mvccpb.KeyValue) {
 	sameKey := old.created == kv.CreateRevision
 	now := stored{value: kv.Value, created: kv.CreateRevision, hasRow: old.hasRow, bad: old.bad}
 	if !known || !bytes.Equal(old.value, kv.Value) || old.bad && !sameKey {
-		row, err := t.decode(name, kv.Value)
+		row, err := t.decode(kv.Value)
 		if err == nil {
 			t.rows.Set(name, row)
 		} else {

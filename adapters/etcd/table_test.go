@@ -28,7 +28,7 @@ func keys(kind mvccpb.Event_EventType, from, to int) (u update) {
 }
 
 func newTable(t *testing.T, decode func([]byte) (int, error)) (*table[int], watcher.Watcher[watcher.Delta[string, int]]) {
-	rows := &table[int]{decode: func(_ string, value []byte) (int, error) { return decode(value) }}
+	rows := &table[int]{decode: decode}
 	w := watcher.New("table", func(s *watcher.Stage[watcher.Delta[string, int]]) error {
 		rows.rows = watcher.NewRowWriter(s, func(name string) string { return name })
 		return nil
