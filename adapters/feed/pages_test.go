@@ -84,6 +84,7 @@ func TestFetchRefusesPagesThatItCannotFollow(t *testing.T) {
 		"Opc-Next-Page":                         {"": {body: results(`"id": 1`, a, "").body, header: map[string]string{"opc-next-page": "secret"}}},
 		"X-Total-Pages":                         {"": {body: results(`"id": 1`, a, "").body, header: map[string]string{"X-Total-Pages": "2"}}},
 		"X-Total-Count":                         {"": {body: `[{"prefix": "192.0.2.0/24"}]`, header: map[string]string{"X-Total-Count": "2"}}},
+		"X-Total-Items":                         {"": {body: results(`"columns": [1, 2, 3]`, a, "").body, header: map[string]string{"X-Total-Items": "2"}}},
 		"Content-Range":                         {"": {body: `[{"prefix": "192.0.2.0/24"}]`, header: map[string]string{"Content-Range": "0-0/2"}}},
 		"circle":                                {"": first, "2": first},
 		"changed while":                         {"": first, "2": results(`"count": 1, "previous": "?"`, b, "")},

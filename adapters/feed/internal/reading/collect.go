@@ -59,7 +59,7 @@ type NextPage struct {
 	Field string // the one that says that there is more
 	Link  string // to the next page, if the document gives one
 	Total string // the number of items on all pages, if it gives that; also on the last
-	Items int    // in the longest list of this page, if it is JSON or YAML
+	Items int    // in the longest list that is taken from this page, if it is JSON or YAML
 }
 
 // A List is what was collected.

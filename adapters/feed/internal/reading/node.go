@@ -9,6 +9,10 @@ import (
 // A Node is a value of a JSON or YAML document, or a cell of a table.
 type Node struct {
 	Kind Kind
+
+	Selected bool // a selector takes this field
+	Wildcard bool // a selector's * stands for the keys of this object
+
 	Line int32
 	Key  string // in an object
 	Text string // of a scalar

@@ -14,10 +14,10 @@ var ErrMissingField = errors.New("the field is missing")
 // ReadFields yields the records of a JSON or YAML document that is no vendor's
 // feed: a bare list, or the selected fields of anything else.
 func ReadFields(in *Text, root reading.Node, out *reading.Collector) error {
-	out.Next = findNextPage(root, out.Page == 1)
+	defer func() { out.Next = findNextPage(root, out.Page == 1) }() // once the selectors have marked their fields
 	switch {
 	case root.IsNull(), root.Kind == reading.KindArray && len(root.Kids) == 0,
-		(out.Page > 1 || out.Next.Field != "") && isEmptyPage(in, root):
+		isEmptyPage(in, root) && (out.Page > 1 || findNextPage(root, true).Field != ""):
 		out.IgnoreSelectors()
 	case len(out.Selectors) > 0:
 		for _, s := range out.Selectors {

@@ -33,9 +33,15 @@ type pageSurvey struct {
 	cursor    string // a field with a token, which may be that of this page or of the next
 	hasWindow bool   // a field says which part of the list this is
 
-	hasList    bool
-	total      int // the most items that a field says there are
-	totalField string
+	hasList bool
+	totals  []total
+}
+
+// A total is the number of items that a field says there are.
+type total struct {
+	field string
+	count int
+	scope reading.Node // the nearest object round the field from which something is selected
 }
 
 // findNextPage returns what a document says about a page after it. The first page of
@@ -43,25 +49,68 @@ type pageSurvey struct {
 func findNextPage(root reading.Node, isFirst bool) reading.NextPage {
 	var s pageSurvey
 	if root.Kind == reading.KindObject {
-		s.visit(root, true)
+		t := s.visit(root, true)
+		t.scope = root
+		s.totals = append(s.totals, t)
 	}
-	if root.Kind == reading.KindArray {
+	if s.next.Items, _ = countItems(root); root.Kind == reading.KindArray {
 		s.next.Items = len(root.Kids)
 	}
+	unmet := slices.IndexFunc(s.totals, s.isUnmet)
 	switch {
 	case !isFirst || s.hasNext:
 	case s.pages != "":
 		s.next.Field = cmp.Or(s.next.Field, s.pages)
-	case s.total > s.next.Items && (s.hasWindow || s.hasList && !countsEntries(root, s.total)):
-		s.next.Field = cmp.Or(s.next.Field, s.totalField)
+	case unmet >= 0:
+		s.next.Field = cmp.Or(s.next.Field, s.totals[unmet].field)
 	case s.hasList && s.next.Total == "":
 		s.next.Field = cmp.Or(s.next.Field, s.cursor)
 	}
 	return s.next
 }
 
-// countsEntries reports whether a total that is more than any one list has is right for the
-// whole document: it is the number of its items that have entries, or of their addresses.
+// isUnmet reports whether a total counts more than the page has.
+func (s *pageSurvey) isUnmet(t total) bool {
+	items, isList := countItems(t.scope)
+	return t.count > items && (s.hasWindow || isList && !countsEntries(t.scope, t.count))
+}
+
+// countItems returns the length of the longest list in n from which something is selected,
+// if there is one. A list is an array or a map, and those in its items do not count.
+func countItems(n reading.Node) (items int, isList bool) {
+	switch {
+	case n.Kind == reading.KindArray && isTaken(n):
+		return len(n.Kids), true
+	case n.Wildcard:
+		for _, kid := range n.Kids {
+			isRecord := kid.Kind == reading.KindObject && !slices.Contains(pagingObjects, reading.FoldHeading(kid.Key))
+			if isRecord || isTaken(kid) && (len(kid.Kids) > 0 || kid.Text != "") {
+				items++
+			}
+		}
+		return items, true
+	case n.Kind == reading.KindObject:
+		for _, kid := range n.Kids {
+			if inner, ok := countItems(kid); ok {
+				items, isList = max(items, inner), true
+			} else if isTakenMap(kid) {
+				items, isList = max(items, len(kid.Kids)), true
+			}
+		}
+	}
+	return items, isList
+}
+
+func isTaken(n reading.Node) bool { return n.Selected || slices.ContainsFunc(n.Kids, isTaken) }
+
+func isTakenMap(n reading.Node) bool { return n.Wildcard || holdsOnlyObjects(n) && isTaken(n) }
+
+func holdsOnlyObjects(n reading.Node) bool {
+	return len(n.Kids) > 0 && !slices.ContainsFunc(n.Kids, func(kid reading.Node) bool { return kid.Kind != reading.KindObject })
+}
+
+// countsEntries reports whether a total that is more than the list has is right for all
+// of root: it is the number of its items that have entries, or of their addresses.
 // An item counts for its first entry alone, or a gateway beside each would hide a second page.
 func countsEntries(root reading.Node, total int) bool {
 	var items int
@@ -93,31 +142,34 @@ func isEntry(n reading.Node) bool { return n.Kind == reading.KindScalar && n.Hol
 
 // isMap reports whether n is an object that serves as a list: all its fields are entries, or all are objects.
 func isMap(n reading.Node) bool {
-	return !slices.ContainsFunc(n.Kids, func(kid reading.Node) bool { return kid.Kind != reading.KindObject }) ||
-		!slices.ContainsFunc(n.Kids, func(kid reading.Node) bool { return !isEntry(kid) })
+	return holdsOnlyObjects(n) || !slices.ContainsFunc(n.Kids, func(kid reading.Node) bool { return !isEntry(kid) })
 }
 
 // visit searches an object and those in it, but not the items of a list. The fields that
 // count are those of an envelope, which is the root or an object named for paging, and
-// those beside a list.
-func (s *pageSurvey) visit(object reading.Node, isEnvelope bool) {
-	counts := isEnvelope || slices.ContainsFunc(object.Kids, func(n reading.Node) bool { return n.Kind == reading.KindArray })
+// those beside a list. It returns the largest total that is about something outside the object.
+func (s *pageSurvey) visit(object reading.Node, isEnvelope bool) (most total) {
+	hasList := object.Wildcard || slices.ContainsFunc(object.Kids, func(n reading.Node) bool { return n.Kind == reading.KindArray || isTakenMap(n) })
+	counts := isEnvelope || hasList
+	s.hasList = s.hasList || hasList
+	note := func(t total) {
+		if t.count > most.count {
+			most = t
+		}
+	}
 	var page, pages int
 	for _, field := range object.Kids {
-		if field.Kind == reading.KindArray {
-			s.hasList, s.next.Items = true, max(s.next.Items, len(field.Kids))
-		}
 		switch name := reading.FoldHeading(field.Key); {
 		case len(field.Kids) > 0 && (slices.Contains(pagingObjects, name) || strings.HasSuffix(name, "links")):
-			s.visit(field, true)
+			note(s.visit(field, true))
 		case !isEnvelope && (name == "next" || name == "continue") && !isLink(field.Text): // as likely a word of the user's own
 		case counts && (field.Get("rel").Text == "next" || slices.Contains(nextFields, name) || name == "after" && object.Key == "cursors"):
 			s.hasNext = true
 			noteNext(&s.next, field)
 		case name == "total" && field.Kind == reading.KindObject && len(object.Get("hits").Kids) > 0: // Elasticsearch
-			s.noteTotal(field.Key, field.Get("value").Text)
+			note(newTotal(field.Key, field.Get("value").Text))
 		case field.Kind == reading.KindObject && object.Kind == reading.KindObject:
-			s.visit(field, false)
+			note(s.visit(field, false))
 		case !counts:
 		case name == "page" || name == "currentpage":
 			page, _ = strconv.Atoi(field.Text)
@@ -133,20 +185,26 @@ func (s *pageSurvey) visit(object reading.Node, isEnvelope bool) {
 			s.cursor = field.Key
 		case slices.Contains(totalFields, name), name == "count" && object.Get("previous").Kind != reading.KindAbsent:
 			s.next.Total = field.Text
-			s.noteTotal(field.Key, field.Text)
+			note(newTotal(field.Key, field.Text))
 		case slices.Contains(countFields, name) && (isEnvelope || slices.Contains(wrappers, reading.FoldHeading(object.Key))): // of all pages, or of this one
-			s.noteTotal(field.Key, field.Text)
+			note(newTotal(field.Key, field.Text))
 		}
 	}
 	if 0 < page && page < pages {
 		s.next.Field = cmp.Or(s.next.Field, "page")
 	}
+	if most.count > 0 && isTaken(object) {
+		most.scope = object
+		s.totals = append(s.totals, most)
+	} else if isEnvelope || !hasList {
+		return most
+	}
+	return total{} // it is about a list in this object
 }
 
-func (s *pageSurvey) noteTotal(key, text string) {
-	if total, _ := strconv.Atoi(text); total > s.total {
-		s.total, s.totalField = total, key
-	}
+func newTotal(field, text string) total {
+	count, _ := strconv.Atoi(text)
+	return total{field: field, count: count}
 }
 
 func isToken(text string) bool {

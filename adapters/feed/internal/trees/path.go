@@ -48,13 +48,14 @@ type pathFinder struct {
 	matches   []match
 }
 
-// find adds the matches for a path that starts at n.
+// find adds the matches for a path that starts at n, and marks them in the document.
 func (f *pathFinder) find(n *reading.Node, path string) {
 	var fields []reading.Node
+	isWildcard, before := f.wildcards && (path == "*" || strings.HasPrefix(path, "*.")), len(f.matches)
 	for i := 0; i < len(n.Kids) && f.ctx.Err() == nil; i++ {
 		kid := &n.Kids[i]
 		size := len(kid.Key)
-		if f.wildcards && (path == "*" || strings.HasPrefix(path, "*.")) {
+		if isWildcard {
 			size = 1
 		} else if n.Kind == reading.KindObject && (size > len(path) || !strings.EqualFold(path[:size], kid.Key)) {
 			continue
@@ -63,6 +64,7 @@ func (f *pathFinder) find(n *reading.Node, path string) {
 		case n.Kind == reading.KindArray:
 			f.find(kid, path)
 		case size == len(path):
+			kid.Selected = true
 			fields = append(fields, *kid)
 		case path[size] == '.':
 			f.find(kid, path[size+1:])
@@ -71,6 +73,7 @@ func (f *pathFinder) find(n *reading.Node, path string) {
 	if fields != nil {
 		f.matches = append(f.matches, match{n, fields})
 	}
+	n.Wildcard = n.Wildcard || isWildcard && n.Kind == reading.KindObject && len(f.matches) > before
 }
 
 // addressPaths returns the paths below n that hold addresses, for a message.
