@@ -29,9 +29,12 @@
 //
 // Members that start together have nobody to ask. They found a new cluster only when every
 // seed has answered that it is new too: no length of time stands in for a silent one. So give
-// all members the same seeds, and list them all if you can. One that is no seed cannot be asked.
-// If every seed restarts, it has 20 seconds to call them, and after that they are one side of a
-// partition, with no shared keys, until it does.
+// all members the same seeds, and list them all if you can: no restart can then found a second cluster.
+//
+// A member that is no seed cannot be asked, so it checks each seed every five seconds, and calls
+// one that has restarted. New seeds wait 20 seconds for that. If all seeds restart while
+// they are cut off from every other member, nothing tells that from a first start. They are then
+// one side of a partition, which begins with no shared keys, and merge when the network returns.
 //
 // # Writes
 //
@@ -62,7 +65,8 @@
 //
 //   - The other side's members are declared dead, and their units, machines and
 //     announced keys go. A firewall that follows them shuts those addresses out.
-//     To ride out a short partition, let the set linger: see package egress.
+//     To ride out a short partition, let the set linger: see package egress. Do not
+//     guard the gossip port with that set, or the sides can never meet again.
 //   - The shared keys stay, and both sides can write. Neither sees the other's
 //     writes, so a key removed on one side is still in force on the other.
 //   - A side of two or more has no lasting trouble. A member that is left alone

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -60,9 +61,10 @@ func (m *Member) joinRound(ctx context.Context, calledWithin time.Duration) erro
 	for _, lost := range m.lost {
 		addrs[lost.addr] = true
 	}
+	peersAt := map[netip.AddrPort][]string{}
 	if m.view.ready {
 		for _, p := range m.peers {
-			delete(addrs, addrOf(&p.node))
+			peersAt[addrOf(&p.node)] = append(peersAt[addrOf(&p.node)], p.node.Name)
 		}
 	}
 	m.mu.Unlock()
@@ -72,6 +74,9 @@ func (m *Member) joinRound(ctx context.Context, calledWithin time.Duration) erro
 	var tries sync.WaitGroup
 	for i, addr := range sorted {
 		tries.Go(func() {
+			if m.answersAs(addr, peersAt[addr]) {
+				return
+			}
 			if _, err := m.list.Join([]string{addr.String()}); err != nil {
 				results[i] = firstCause(err)
 			}
@@ -106,6 +111,15 @@ func (m *Member) joinRound(ctx context.Context, calledWithin time.Duration) erro
 	}
 	m.checkStale(false)
 	return m.joinErr
+}
+
+// answersAs reports whether one of the named runs is still at addr. A seed that has restarted
+// must be called at once: it can found a cluster before its old run is declared dead.
+func (m *Member) answersAs(addr netip.AddrPort, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, err := m.list.Ping(name, net.UDPAddrFromAddrPort(addr))
+		return err == nil
+	})
 }
 
 // allAnswered reports whether each seed has answered at all its addresses of one family. The

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -371,4 +372,54 @@ func chaos(t *testing.T, seed uint64) {
 	time.Sleep(2 * time.Minute)
 	assert.Zero(t, converge(t, want, nodes...), "it did not stay converged")
 	calm(t, nodes...)
+}
+
+// restartSeeds starts members that all have the first three as seeds, and crashes and restarts
+// those, once cut has run. It returns the new seeds, the others, and the keys that all should have.
+func restartSeeds(s *sim, size int, cut func(earlier ...*node)) (seeds, earlier []*node, want rows) {
+	var nodes []*node
+	want = rows{"shared": "x"}
+	for i := range size {
+		nodes = append(nodes, s.start(i, 0, 1, 2))
+	}
+	seeds, earlier = nodes[:3], nodes[3:]
+	for _, n := range earlier {
+		n.announce(n.name(), "up")
+		want[n.name()] = "up"
+	}
+	seeds[0].put("shared", "x")
+	converge(s.t, want, nodes...)
+	cut(earlier...)
+	for _, n := range seeds {
+		n.crash()
+	}
+	time.Sleep(time.Millisecond)
+	for i := range seeds {
+		seeds[i] = s.start(i, 0, 1, 2)
+	}
+	return seeds, earlier, want
+}
+
+func TestSeedsThatRestartAreCalledBeforeTheirOldRunsAreDeclaredDead(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		s.tune = func(conf *memberlist.Config) { conf.SuspicionMult, conf.PushPullInterval = 60, time.Hour }
+		seeds, _, want := restartSeeds(s, 4, func(...*node) {})
+		for _, n := range seeds {
+			assert.Equal(t, want, watchertest.Next(t, n.WatchKeys()).Changed)
+		}
+	})
+}
+
+func TestSeedsThatRestartInAPartitionMergeWhenItEnds(t *testing.T) {
+	simulate(t, func(t *testing.T, s *sim) {
+		seeds, earlier, want := restartSeeds(s, 5, s.split)
+		seeds[0].put("meanwhile", "x")
+		time.Sleep(5 * time.Minute)
+		converge(t, rows{"meanwhile": "x"}, seeds...)
+
+		s.split()
+		all := slices.Concat(seeds, earlier)
+		assert.Less(t, converge(t, changed(want, rows{"meanwhile": "x"}), all...), 30*time.Second)
+		calm(t, all...)
+	})
 }
