@@ -4,5 +4,7 @@ package file
 
 import "os"
 
-// isDetached is false where single files cannot be mounted.
-func isDetached(*os.File) bool { return false }
+// A mount is never detached where single files cannot be mounted.
+type mount struct{}
+
+func (*mount) isDetached(*os.File) bool { return false }

@@ -139,6 +139,23 @@ func TestRenameOverTheOriginalOfAMountIsTrouble(t *testing.T) {
 	})
 }
 
+func TestMountWhoseOriginalIsKeptAsABackupIsDetached(t *testing.T) {
+	for name, keep := range map[string]func(from, to string) error{"renamed": os.Rename, "linked": os.Link} {
+		t.Run(name, func(t *testing.T) {
+			disktest.Run(t, func(disk string) {
+				outside, inside := mountFile(t, disk)
+				target := textTarget(t, textConfig{Path: inside, InPlace: true})
+				require.NoError(t, target.Apply(t.Context(), "192.0.2.1"))
+				w := watch(t, listConfig(inside))
+				require.NoError(t, keep(outside, outside+"~"))
+				renameOver(t, outside, "192.0.2.3")
+				require.ErrorIs(t, target.Apply(t.Context(), "192.0.2.1"), file.ErrDetached)
+				awaitTrouble(t, w, file.ErrDetached)
+			})
+		})
+	}
+}
+
 func TestWritingToADetachedMountIsAnError(t *testing.T) {
 	disktest.Run(t, func(disk string) {
 		outside, inside := mountFile(t, disk)

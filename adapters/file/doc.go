@@ -15,22 +15,25 @@
 //
 // A bind mount of a single file, such as a Kubernetes subPath, does not follow a
 // rename over the original. That counts as a missing file, with the cause
-// [ErrDetached], unless the old file is kept under another name, which cannot be
-// seen. Mount the folder.
+// [ErrDetached]. Nothing shows an original that was renamed to a backup before the watch
+// began, or one that is kept on a network file system. Mount the folder.
 //
 // A save in place passes through zero bytes, so a blank file is a bad edit. To
 // empty a list, leave a comment in it. Content is used once it has stayed the
-// same for 100 ms and no program has it open for writing; whole lines that are
-// appended are taken meanwhile. Linux shows any writer to the file's owner and to root, on
-// the common local file systems. Otherwise it shows one on the same machine that opens the
-// file once it is watched. A writer that is not seen and stalls can leave a part that is just as valid,
-// as one that is killed can anywhere: fewer lines, or 192.0.2.1 for 192.0.2.10. A
-// rename rules that out: write the new content under another name in the same folder,
-// and rename that.
+// same for 100 ms and no program has it open for writing. Only whole lines that are
+// appended to a plain list are taken meanwhile.
 //
-// From word of a save until its event, the joins downstream wait, so a later write to
-// another source does not overtake it. They wait no more than three times [Config.Settle] for
-// a save to end, and half the time at most for a file that never rests.
+// Linux shows any writer to the file's owner and to root, on the common local file systems.
+// Otherwise it shows one on the same machine that, once the file is watched, opens it, creates
+// it anew or makes it longer. Other systems show none. A writer that is not seen and stalls can leave a part
+// that is just as valid, as one that is killed can anywhere: fewer lines, or 192.0.2.1 for
+// 192.0.2.10. A rename rules that out: write the new content under another name in the same
+// folder, and rename that.
+//
+// From word of a save until the file has been read and its writer has closed it, the joins downstream
+// add nothing, however long that takes, so a later write to another source does not overtake
+// the save. Removals go ahead, and a long wait is trouble. A file that never rests for [Config.Settle]
+// keeps them waiting: put [watcher.Debounce] after one whose order does not matter.
 //
 // # Remembering
 //

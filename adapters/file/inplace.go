@@ -58,7 +58,7 @@ func (t *Target[T]) checkAttached() error {
 		return err
 	}
 	defer func() { _ = f.Close() }()
-	if isDetached(f) {
+	if t.mount.isDetached(f) {
 		return errors.Annotate(ErrDetached, t.cfg.Path)
 	}
 	return nil

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -57,38 +57,52 @@ func keepWriting(t *testing.T, write func(i int)) {
 	})
 }
 
-// A save that comes while the watcher rests from the last, or that is slow to settle, is
-// not waited for. So it is enough that one of many is.
-func TestJoinWaitsForASaveThatIsBeingDecoded(t *testing.T) {
-	path, numbers := filepath.Join(t.TempDir(), "list"), watcher.NewValue(0)
-	save(t, path, "192.0.2.0")
-	var saves atomic.Int32
-	cfg := listConfig(path)
-	cfg.Decode = func(r io.Reader) (setutil.Set, error) {
-		numbers.Set(int(saves.Load())) // a write that comes after the save
-		time.Sleep(100 * time.Millisecond)
-		return setutil.Read(r)
-	}
-	w := join(t, file.Watch(cfg), numbers.Watch())
-	for n := 1; ; n++ {
-		require.Less(t, n, 60, "each write overtook the save before it")
-		time.Sleep(time.Duration(n) * 20 * time.Millisecond)
-		saves.Store(int32(n))
-		address := fmt.Sprintf("192.0.2.%d/32", n)
-		renameOver(t, path, address)
-		if watchertest.Await(t, w, func(p pair) bool { return p.n == n }).file == address {
-			return
-		}
-		watchertest.Await(t, w, func(p pair) bool { return p.file == address })
-	}
+// awaitWaiting returns once the join has kept a change waiting for so long that it is trouble.
+func awaitWaiting(t *testing.T, w catacomb.Worker) {
+	t.Helper()
+	watchertest.AwaitTroubles(t, w, func(all []catacomb.Trouble) bool {
+		return slices.ContainsFunc(all, func(trouble catacomb.Trouble) bool { return trouble.Subject == "waiting additions" })
+	})
 }
 
-func TestFileThatNeverRestsStarvesNoJoin(t *testing.T) {
+func TestJoinWaitsForASaveThatFollowsAnother(t *testing.T) {
+	t.Parallel()
+	path, numbers := filepath.Join(t.TempDir(), "list"), watcher.NewValue(0)
+	save(t, path, "192.0.2.0")
+	decoding, proceed := make(chan struct{}, 2), make(chan struct{})
+	cfg := listConfig(path)
+	cfg.Decode = func(r io.Reader) (setutil.Set, error) {
+		set, err := setutil.Read(r)
+		if set.String() != "192.0.2.0/32" {
+			decoding <- struct{}{}
+			select {
+			case <-proceed:
+			case <-t.Context().Done():
+			}
+		}
+		return set, err
+	}
+	list := file.Watch(cfg)
+	w := join(t, list, numbers.Watch())
+	reread.All(t.Context(), list)
+
+	renameOver(t, path, "192.0.2.1")
+	<-decoding
+	renameOver(t, path, "192.0.2.2")
+	proceed <- struct{}{}
+	<-decoding
+	numbers.Set(1)
+	awaitWaiting(t, w)
+	proceed <- struct{}{}
+	assert.Equal(t, "192.0.2.2/32", watchertest.Await(t, w, func(p pair) bool { return p.n == 1 }).file)
+}
+
+func TestFileThatNeverRestsStarvesNoJoinBehindDebounce(t *testing.T) {
 	for name, edit := range map[string]func(*testing.T, string, string){"in place": save, "by renames": renameOver} {
 		t.Run(name, func(t *testing.T) {
 			path, numbers := filepath.Join(t.TempDir(), "list"), watcher.NewValue(0)
 			save(t, path, "192.0.2.0")
-			w := join(t, file.Watch(listConfig(path)), numbers.Watch())
+			w := join(t, watcher.Debounce(file.Watch(listConfig(path)), time.Millisecond, time.Second), numbers.Watch())
 			keepWriting(t, func(i int) { edit(t, path, fmt.Sprintf("10.0.%d.%d", i>>8&255, i&255)) })
 			keepWriting(t, numbers.Set)
 			for last, i := 0, 0; i < 5; i++ {
@@ -96,19 +110,6 @@ func TestFileThatNeverRestsStarvesNoJoin(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestUnfinishedSaveHoldsUpNoJoin(t *testing.T) {
-	path, numbers := filepath.Join(t.TempDir(), "list"), watcher.NewValue(0)
-	save(t, path, "192.0.2.1")
-	list := file.Watch(listConfig(path))
-	w := join(t, list, numbers.Watch())
-	out, err := os.Create(path)
-	require.NoError(t, err)
-	defer func() { _ = out.Close() }()
-	watchertest.AwaitTroubles(t, list, func(all []catacomb.Trouble) bool { return len(all) > 0 })
-	numbers.Set(1)
-	assert.Equal(t, "192.0.2.1/32", watchertest.Await(t, w, func(p pair) bool { return p.n == 1 }).file)
 }
 
 func TestRereadReturnsAfterTheEvent(t *testing.T) {

@@ -44,17 +44,13 @@ func (v version) same(other version) bool {
 	return v.sum == other.sum && v.info.ModTime().Equal(other.info.ModTime())
 }
 
-// appendsTo reports whether v is the content of that size and sum, and then whole lines.
-func (v version) appendsTo(size int, sum [sha256.Size]byte) bool {
-	return len(v.data) > size && v.data[len(v.data)-1] == '\n' && (size == 0 || sha256.Sum256(v.data[:size]) == sum)
-}
-
 // reader reads a file that someone else may be writing.
 type reader struct {
 	path     string
 	settle   time.Duration
 	maxBytes int64
 	writers  *writers
+	mount    *mount
 }
 
 // settled returns the first version, starting with v, that lasts for the time
@@ -114,7 +110,7 @@ func (r reader) open() (*os.File, error) {
 		return nil, errIrregular
 	}
 	f, err := os.Open(r.path)
-	if err == nil && isDetached(f) {
+	if err == nil && r.mount.isDetached(f) {
 		_ = f.Close() // nothing was written
 		return nil, ErrDetached
 	}

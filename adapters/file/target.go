@@ -63,6 +63,7 @@ type TargetConfig[T any] struct {
 // file beside it, ".NAME.lock", which is there meanwhile.
 type Target[T any] struct {
 	cfg   TargetConfig[T]
+	mount mount
 	claim owner.Claim
 
 	mu      sync.Mutex

@@ -92,9 +92,9 @@ func Watch[T any](cfg Config[T]) watcher.Watcher[T] {
 		if cfg.Equal != nil {
 			s.Distinct(cfg.Equal)
 		}
-		src.cfg, src.reader = cfg, reader{cfg.Path, cfg.Settle, cfg.MaxBytes, new(writers)}
+		src.cfg, src.reader = cfg, reader{cfg.Path, cfg.Settle, cfg.MaxBytes, new(writers), new(mount)}
 		context.AfterFunc(s.Context(), src.reader.writers.close)
-		if err := src.check(s.Context(), nil); err != nil && !cfg.WaitAtStart {
+		if err := src.check(s.Context()); err != nil && !cfg.WaitAtStart {
 			return errors.Annotate(err, name)
 		}
 		s.Go(src.run)
@@ -102,9 +102,6 @@ func Watch[T any](cfg Config[T]) watcher.Watcher[T] {
 	})
 	return src
 }
-
-// holdSettles is how many times Settle the joins downstream wait for a save to end.
-const holdSettles = 3
 
 type source[T any] struct {
 	watcher.Watcher[T]
@@ -114,9 +111,10 @@ type source[T any] struct {
 	cfg    Config[T]
 	reader reader
 
-	decodedSum  [sha256.Size]byte // of the content that was decoded last
-	decodedSize int
-	decodeErr   error // from decoding it
+	decodedSum [sha256.Size]byte // of the content that was decoded last
+	decodeErr  error             // from decoding it
+	goodSum    [sha256.Size]byte // of the content that was emitted last
+	goodSize   int
 }
 
 // Unwrap lets reports and joins reach the stage.
@@ -140,40 +138,35 @@ func (src *source[T]) Reread(ctx context.Context) {
 // run checks the file whenever it may have changed. Each check comes after the
 // watches are updated, so that no change falls between the two.
 func (src *source[T]) run(ctx context.Context) error {
-	notifier := newNotifier(src.cfg.Path)
-	defer notifier.close()
+	notifier := newNotifier(src.cfg.Path, src.stage.Hold)
+	defer func() {
+		if notifier.close(); ctx.Err() != nil && notifier.release != nil { // after a panic, the joins wait for the failure
+			notifier.release()
+		}
+	}()
 	poll := time.NewTicker(src.cfg.Interval)
 	defer poll.Stop()
-	var (
-		held    *hold
-		request chan struct{}
-	)
+	var request chan struct{}
 	for {
-		began := time.Now()
 		refused := errors.Annotatef(notifier.updateWatches(), "reading only every %v", src.cfg.Interval)
 		src.stage.SetTrouble("notifications", errors.WithType(refused, watcher.ErrHarmless))
-		err := src.check(ctx, held)
+		err := src.check(ctx)
 		if ctx.Err() != nil {
-			held.end()
 			return nil
 		}
 		src.stage.SetTrouble("", err)
-		if held.end(); request != nil {
-			close(request)
-		}
-		held, request = nil, nil
-
-		// Holds that followed one another would starve the joins, so they get half the time at most.
-		rested := time.Now().Add(time.Since(began))
 		var again <-chan time.Time
 		if errors.Is(err, errWriting) { // closing a file is not announced
 			again = time.After(5 * src.cfg.Settle)
+		} else {
+			notifier.endHold()
+		}
+		if request != nil {
+			close(request)
+			request = nil
 		}
 		select {
 		case <-notifier.changed:
-			if time.Now().After(rested) {
-				held = newHold(src.stage.Hold(), holdSettles*src.cfg.Settle)
-			}
 		case request = <-src.requests:
 		case <-again:
 		case <-poll.C:
@@ -183,33 +176,9 @@ func (src *source[T]) run(ctx context.Context) error {
 	}
 }
 
-// hold keeps the joins downstream waiting for a save that was announced, so that they do not
-// put a later write to another source beside the old content. A nil one does nothing.
-type hold struct {
-	release    func()
-	unfinished *time.Timer // releases it
-}
-
-func newHold(release func(), limit time.Duration) *hold {
-	return &hold{release, time.AfterFunc(limit, release)}
-}
-
-// keep says that the save is finished, so the hold lasts however long decoding takes.
-func (h *hold) keep() {
-	if h != nil {
-		h.unfinished.Stop()
-	}
-}
-
-func (h *hold) end() {
-	if h.keep(); h != nil {
-		h.release()
-	}
-}
-
 // check emits the value in the file if its content is new and good, and returns
 // what is wrong with the file now.
-func (src *source[T]) check(ctx context.Context, held *hold) error {
+func (src *source[T]) check(ctx context.Context) error {
 	v := src.reader.read()
 	if v.err != nil || v.sum != src.decodedSum {
 		v = src.reader.settled(ctx, v)
@@ -218,17 +187,30 @@ func (src *source[T]) check(ctx context.Context, held *hold) error {
 		return v.err
 	}
 	if v.sum != src.decodedSum {
-		if v.hadWriter && !v.appendsTo(src.decodedSize, src.decodedSum) {
+		if v.hadWriter && !src.isAppended(ctx, v) {
 			return errWriting
 		}
-		held.keep()
-		src.decodedSize = len(v.data)
 		value, err := src.decode(ctx, v.data)
 		if src.decodedSum, src.decodeErr = v.sum, err; err == nil {
+			src.goodSum, src.goodSize = v.sum, len(v.data)
 			src.stage.Replace(value)
 		}
 	}
 	return src.decodeErr
+}
+
+// isAppended reports whether v is safe to take from under its writer: it only adds whole
+// lines to a plain list, in which no later line can change their meaning.
+func (src *source[T]) isAppended(ctx context.Context, v version) bool {
+	if len(v.data) <= src.goodSize || v.data[len(v.data)-1] != '\n' {
+		return false
+	}
+	isFirst := src.goodSum == [sha256.Size]byte{}
+	if sha256.Sum256(v.data[:src.goodSize]) != src.goodSum && (!isFirst || !writersAppend(src.cfg.Path, v.info)) {
+		return false
+	}
+	_, _, err := setutil.ReadOptions{MaxBytes: src.cfg.MaxBytes}.ReadWithNames(cancelReader{bytes.NewReader(v.data), ctx})
+	return err == nil
 }
 
 func (src *source[T]) decode(ctx context.Context, data []byte) (T, error) {

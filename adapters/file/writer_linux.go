@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -18,15 +21,25 @@ var localFileSystems = []uint32{
 	unix.F2FS_SUPER_MAGIC, unix.BCACHEFS_SUPER_MAGIC, unix.RAMFS_MAGIC,
 }
 
+func isLocal(f *os.File) bool {
+	var disk unix.Statfs_t
+	return unix.Fstatfs(int(f.Fd()), &disk) == nil && slices.Contains(localFileSystems, uint32(disk.Type))
+}
+
 // writers finds out whether a program is writing the file that one watcher reads.
 type writers struct {
 	mu     sync.Mutex
 	closed bool
-	events *os.File // of inotify, once a lease could not tell
-	watch  int
 
-	opens    int  // roughly, since inotify merges equal events
-	modified bool // since a writer last closed it
+	// Once a lease could not tell. Each has a queue of its own, as a busy folder can fill one.
+	file, folder inotify
+
+	opens    int   // roughly, since inotify merges equal events
+	modified bool  // since a writer last closed it
+	minSize  int64 // since then
+
+	name             string
+	created, written bool // under that name, and no writer has closed it since
 }
 
 // has reports whether some program is known to have f open for writing.
@@ -37,62 +50,136 @@ func (w *writers) has(f *os.File) bool {
 	return w.askEvents(f)
 }
 
-// askEvents sees a writer on this machine that opened f after the first call. It wants
-// both signs of one, as a file can be changed by its path, with nothing to close.
+// askEvents sees a writer on this machine that has changed f since the first call. A change
+// alone does not show one, as a file can be cut short by its path, with nothing to close.
 func (w *writers) askEvents(f *os.File) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.events == nil && !w.closed {
-		if fd, err := unix.InotifyInit1(unix.IN_CLOEXEC); err == nil {
-			w.events = os.NewFile(uintptr(fd), "inotify")
-		}
-	}
-	if w.events == nil || w.closed {
+	if w.closed {
 		return false
 	}
-	fd := int(w.events.Fd())
-	watch, err := unix.InotifyAddWatch(fd, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.IN_OPEN|unix.IN_MODIFY|unix.IN_CLOSE)
+	link := fmt.Sprint("/proc/self/fd/", f.Fd())
+	w.readFileEvents(link)
+	if path, err := os.Readlink(link); err == nil && !strings.HasSuffix(path, " (deleted)") {
+		w.readFolderEvents(path)
+	}
+	info, err := f.Stat()
 	if err != nil {
 		return false
 	}
-	if watch != w.watch { // the file was replaced
-		_, _ = unix.InotifyRmWatch(fd, uint32(w.watch)) // it may have gone with the file
-		w.watch, w.opens, w.modified = watch, 1, false
+	w.minSize = min(w.minSize, info.Size())
+	return w.written || w.modified && (w.opens > 1 || info.Size() > w.minSize)
+}
+
+func (w *writers) readFileEvents(path string) {
+	if w.file.moveTo(path, unix.IN_OPEN|unix.IN_MODIFY|unix.IN_CLOSE) { // the file was replaced
+		w.opens, w.modified, w.minSize = 1, false, math.MaxInt64
 	}
-	waiting, _ := unix.IoctlGetUint32(fd, unix.TIOCINQ)
-	queued := make([]byte, waiting)
-	size, _ := io.ReadFull(w.events, queued)
-	for event := range slices.Chunk(queued[:size], unix.SizeofInotifyEvent) { // those of a file have no name
-		switch mask := binary.NativeEndian.Uint32(event[4:]); {
+	for mask := range w.file.events {
+		switch {
 		case mask&unix.IN_Q_OVERFLOW != 0:
-			w.opens, w.modified = 0, false
-		case int(binary.NativeEndian.Uint32(event)) != watch:
+			w.opens, w.modified, w.minSize = 0, false, math.MaxInt64
 		case mask&unix.IN_OPEN != 0:
 			w.opens++
 		case mask&unix.IN_MODIFY != 0:
 			w.modified = true
-		case mask&unix.IN_CLOSE != 0:
-			w.opens, w.modified = max(0, w.opens-1), w.modified && mask&unix.IN_CLOSE_WRITE == 0
+		case mask&unix.IN_CLOSE_WRITE != 0:
+			w.opens, w.modified, w.minSize = max(0, w.opens-1), false, math.MaxInt64
+		case mask&unix.IN_CLOSE_NOWRITE != 0:
+			w.opens = max(0, w.opens-1)
 		}
 	}
-	w.opens = max(w.opens, 1) // f itself
-	return w.modified && w.opens > 1
+	w.opens = max(w.opens, 1) // the caller's own
+}
+
+// readFolderEvents sees the writer of a new file, which can begin before that file is watched.
+func (w *writers) readFolderEvents(path string) {
+	const kinds = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_MOVED_TO | unix.IN_EXCL_UNLINK
+	if name := filepath.Base(path); w.folder.moveTo(filepath.Dir(path), kinds) || name != w.name {
+		w.name, w.created, w.written = name, false, false
+	}
+	for mask, name := range w.folder.events {
+		if name == w.name && mask&unix.IN_MODIFY != 0 {
+			w.written = w.created
+		} else if name == w.name || mask&unix.IN_Q_OVERFLOW != 0 {
+			w.created, w.written = mask&unix.IN_CREATE != 0, false
+		}
+	}
 }
 
 func (w *writers) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed = true; w.events != nil {
-		_ = w.events.Close() // nothing was written
+	w.closed = true
+	_, _ = w.file.queue.Close(), w.folder.queue.Close() // nothing was written, and nil does no harm
+}
+
+// inotify has one watch, and is read only when asked.
+type inotify struct {
+	queue *os.File
+	watch int // or -1, if the system refused it
+}
+
+// moveTo puts the watch on path, and reports whether it was not there yet.
+func (n *inotify) moveTo(path string, kinds uint32) (moved bool) {
+	if n.queue == nil {
+		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC)
+		if err != nil {
+			return true
+		}
+		n.queue = os.NewFile(uintptr(fd), "inotify")
 	}
+	fd, old := int(n.queue.Fd()), n.watch
+	if n.watch, _ = unix.InotifyAddWatch(fd, path, kinds); n.watch != old {
+		_, _ = unix.InotifyRmWatch(fd, uint32(old)) // it may have gone with its file
+	}
+	return n.watch != old
+}
+
+// events yields those that are waiting. Only the events of a folder have names.
+func (n *inotify) events(yield func(mask uint32, name string) bool) {
+	if n.queue == nil {
+		return
+	}
+	waiting, _ := unix.IoctlGetUint32(int(n.queue.Fd()), unix.TIOCINQ)
+	queued := make([]byte, waiting)
+	size, _ := io.ReadFull(n.queue, queued)
+	for queued = queued[:size]; len(queued) > 0; {
+		watch, mask := int(binary.NativeEndian.Uint32(queued)), binary.NativeEndian.Uint32(queued[4:])
+		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(queued[12:])
+		if (watch == n.watch || mask&unix.IN_Q_OVERFLOW != 0) && !yield(mask, unix.ByteSliceToString(queued[unix.SizeofInotifyEvent:end])) {
+			return
+		}
+		queued = queued[end:]
+	}
+}
+
+// writersAppend reports whether some program can be seen to append to the file, and none to write it otherwise.
+func writersAppend(path string, file os.FileInfo) (seen bool) {
+	path, _ = filepath.EvalSymlinks(path)
+	links, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is valid
+	for _, link := range links {
+		// The name comes first, as Stat can hang on a file of a dead server.
+		if target, _ := os.Readlink(link); filepath.Base(target) != filepath.Base(path) {
+			continue
+		}
+		var position, flags int64
+		details, _ := os.ReadFile(strings.Replace(link, "/fd/", "/fdinfo/", 1))
+		_, _ = fmt.Sscanf(string(details), "pos: %d\nflags: %o", &position, &flags) // none, if it has been closed
+		if other, _ := os.Stat(link); os.SameFile(file, other) && flags&unix.O_ACCMODE != unix.O_RDONLY {
+			if seen = flags&unix.O_APPEND != 0; !seen {
+				break
+			}
+		}
+	}
+	return seen
 }
 
 // askLease asks for a read lease, which the kernel refuses while f is open for writing.
 // Only f's owner and root may ask.
 func askLease(f *os.File) (writing, known bool) {
-	var disk unix.Statfs_t
 	fd := f.Fd()
-	if unix.Fstatfs(int(fd), &disk) != nil || !slices.Contains(localFileSystems, uint32(disk.Type)) {
+	if !isLocal(f) {
 		return false, false
 	}
 	// A writer that comes during the lease causes a signal, and this one is ignored.

@@ -9,3 +9,5 @@ type writers struct{}
 
 func (*writers) has(*os.File) bool { return false }
 func (*writers) close()            {}
+
+func writersAppend(string, os.FileInfo) bool { return false }
