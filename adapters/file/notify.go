@@ -21,20 +21,15 @@ const maxLinks = 40
 type notifier struct {
 	path    string
 	changed chan struct{}
+	holds   *holds
 
 	system *fsnotify.Watcher
 	names  atomic.Pointer[[]string] // the base names whose events matter
 	reader sync.WaitGroup
-
-	// From a signal on, the joins downstream wait, so that they do not put a later write to
-	// another source beside the old content.
-	mu      sync.Mutex
-	hold    func() (release func())
-	release func() // nil if they are not waiting
 }
 
-func newNotifier(path string, hold func() func()) *notifier {
-	n := &notifier{path: path, changed: make(chan struct{}, 1), hold: hold}
+func newNotifier(path string, holds *holds) *notifier {
+	n := &notifier{path: path, changed: make(chan struct{}, 1), holds: holds}
 	n.names.Store(new([]string))
 	return n
 }
@@ -114,24 +109,10 @@ func (n *notifier) forward() {
 }
 
 func (n *notifier) signal() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.release == nil {
-		n.release = n.hold()
-	}
+	n.holds.announce()
 	select {
 	case n.changed <- struct{}{}:
 	default:
-	}
-}
-
-// endHold lets the joins go on, unless a signal has yet to be taken.
-func (n *notifier) endHold() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.release != nil && len(n.changed) == 0 {
-		n.release()
-		n.release = nil
 	}
 }
 

@@ -51,6 +51,7 @@ type reader struct {
 	maxBytes int64
 	writers  *writers
 	mount    *mount
+	holds    *holds
 }
 
 // settled returns the first version, starting with v, that lasts for the time
@@ -106,6 +107,7 @@ func (r reader) read() version {
 // open refuses what is not a regular file, as opening a pipe can block for ever.
 // Its errors leave out the path, which the caller gives.
 func (r reader) open() (*os.File, error) {
+	r.holds.beginRead()
 	if info, err := os.Stat(r.path); err == nil && !info.Mode().IsRegular() {
 		return nil, errIrregular
 	}

@@ -92,7 +92,7 @@ func Watch[T any](cfg Config[T]) watcher.Watcher[T] {
 		if cfg.Equal != nil {
 			s.Distinct(cfg.Equal)
 		}
-		src.cfg, src.reader = cfg, reader{cfg.Path, cfg.Settle, cfg.MaxBytes, new(writers), new(mount)}
+		src.cfg, src.reader = cfg, reader{cfg.Path, cfg.Settle, cfg.MaxBytes, new(writers), new(mount), &holds{take: s.Hold}}
 		context.AfterFunc(s.Context(), src.reader.writers.close)
 		if err := src.check(s.Context()); err != nil && !cfg.WaitAtStart {
 			return errors.Annotate(err, name)
@@ -138,10 +138,11 @@ func (src *source[T]) Reread(ctx context.Context) {
 // run checks the file whenever it may have changed. Each check comes after the
 // watches are updated, so that no change falls between the two.
 func (src *source[T]) run(ctx context.Context) error {
-	notifier := newNotifier(src.cfg.Path, src.stage.Hold)
+	notifier := newNotifier(src.cfg.Path, src.reader.holds)
 	defer func() {
-		if notifier.close(); ctx.Err() != nil && notifier.release != nil { // after a panic, the joins wait for the failure
-			notifier.release()
+		if notifier.close(); ctx.Err() != nil { // after a panic, the joins wait for the failure
+			src.reader.holds.beginRead()
+			src.reader.holds.release()
 		}
 	}()
 	poll := time.NewTicker(src.cfg.Interval)
@@ -159,7 +160,7 @@ func (src *source[T]) run(ctx context.Context) error {
 		if errors.Is(err, errWriting) { // closing a file is not announced
 			again = time.After(5 * src.cfg.Settle)
 		} else {
-			notifier.endHold()
+			src.reader.holds.release()
 		}
 		if request != nil {
 			close(request)
