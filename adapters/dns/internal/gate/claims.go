@@ -38,7 +38,8 @@ func (g *Gate) publishOpen(leased setutil.Set) {
 	}
 }
 
-// countOpen is called when a lease or a claim comes or goes.
+// countOpen is called when a lease or a claim comes or goes. It counts the leases again, since a
+// union with the table's set would walk the smaller of the two for every answer.
 func (g *Gate) countOpen(addr netip.Addr, comes bool) {
 	switch prefix := netip.PrefixFrom(addr, addr.BitLen()); {
 	case g.cfg.InUse == nil:
