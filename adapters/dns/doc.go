@@ -74,7 +74,7 @@
 // outlive its address. With [GateConfig.InUse], [Gate.ByConnection] gives two sets: one for new
 // connections, which an address leaves when it expires, and one for open ones, which it leaves
 // when its name is withdrawn. The StateFile keeps both. The program examples/firewall/dnsgate
-// enforces them with two nftables policies, and asks conntrack what is in use.
+// enforces them with two nftables policies, and asks the kernel what is in use.
 //
 // # What an address rule cannot do
 //

@@ -3,15 +3,18 @@
 package nftables
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 )
@@ -196,4 +199,64 @@ func TestRevokingCutsBothDirections(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLetFinishOutlastsAFlushOfConntrack(t *testing.T) {
+	for name, cfg := range map[string]PolicyConfig{"one port": guarding("443"), "all": {All: true}} {
+		t.Run(name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, s site) {
+				cfg := cfg
+				cfg.LetFinish, cfg.Interfaces = true, s.interfaces
+				p := s.policy(cfg)
+				server := s.listen(443, s.serverPort(443))
+				require.NoError(t, p.Apply(t.Context(), Rules{"a": admitting("443", members...)}))
+				flows := server.open(members)[0]
+				require.NoError(t, p.Apply(t.Context(), nil))
+				s.flush()
+				for _, f := range flows {
+					if !f.serverFirst || !s.snat { // NAT has forgotten where the server's packets go
+						f.requireOpen(t)
+						flow{from: f.to, to: f.from}.requireOpen(t)
+					}
+				}
+				s.clientPorts(50000, 59999)
+				for _, peer := range members {
+					assert.False(t, server.hearsFrom("tcp", peer) || server.hearsFrom("udp", peer))
+				}
+			})
+		})
+	}
+}
+
+func TestLetFinishAdmitsNoNewConnectionOnTheSamePorts(t *testing.T) {
+	everywhere(t, func(t *testing.T, s site) {
+		p := s.policy(PolicyConfig{TCP: MustParsePorts("443"), LetFinish: true})
+		server := s.listen(443, s.serverPort(443))
+		require.NoError(t, p.Apply(t.Context(), Rules{"a": admitting("443", members...)}))
+		s.clientPorts(40002, 40002)
+		client, served := server.pair("tcp", members[0])
+		require.NoError(t, p.Apply(t.Context(), nil))
+		for _, e := range []end{client, served} { // both vanish, as at a reboot, and send nothing
+			e.control(func(fd int) { require.NoError(t, unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_REPAIR, 1)) })
+			require.NoError(t, e.conn.Close())
+		}
+		for range 2 {
+			ns, from, to := s.route(members[0], 443)
+			_, err := ns.Dial("tcp", from, to)
+			require.ErrorIs(t, err, unix.ECONNREFUSED)
+			s.flush()
+		}
+	})
+}
+
+func TestLetFinishRemembersAClosedConnectionOnlyBriefly(t *testing.T) {
+	s := newSite(t, placements[0])
+	require.NoError(t, s.policy(PolicyConfig{TCP: MustParsePorts("443"), LetFinish: true}).Apply(t.Context(), Rules{"a": admitting("443", members...)}))
+	client, server := s.listen(443, 443).pair("tcp", members[0])
+	isKeptForDays := func() bool {
+		return regexp.MustCompile(`expires \d+d`).MatchString(s.Nft("list set inet test policy/connections/tcp/v4"))
+	}
+	await(t, isKeptForDays)
+	require.NoError(t, errors.Join(client.conn.Close(), server.conn.Close()))
+	await(t, func() bool { return !isKeptForDays() })
 }

@@ -155,7 +155,10 @@
 // A guard needs a kernel that can reject in the prerouting hook, as Linux 5.9 and later
 // can. It turns on connection tracking in its namespace, and sets the conntrack labels 126
 // and 127. It remembers up to 262,144 pairs of a client and a service for each protocol and
-// family, each until it has been silent for a day.
+// family, each until it has been silent for a day. With LetFinish it remembers as many connections,
+// in the sets NAME/connections/tcp/v4 and so on, by the client's address, the server's, and their
+// ports. One stays for five days after its last packet, or two minutes if it is UDP or has
+// closed. A connection that finds its set full is known to conntrack alone.
 //
 // The backend of a published port is known from a DNAT rule of nft, iptables-nft or
 // iptables-legacy, if that or a jump on the way to it names the port or the host's address,

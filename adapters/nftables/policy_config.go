@@ -75,7 +75,8 @@ type PolicyConfig struct {
 	Interfaces []string
 
 	// LetFinish lets a connection go on when no rule admits it any more. By
-	// default it is cut at its next packet, in either direction.
+	// default it is cut at its next packet, in either direction. A UDP flow is a
+	// connection once it has had a reply. Both kinds outlast a flush of conntrack.
 	LetFinish bool
 
 	// Namespace is the path of a network namespace, such as /run/netns/db. The

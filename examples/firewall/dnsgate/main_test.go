@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/internal/testkit/netns"
+	"github.com/cidrwatch/cidrwatch/internal/testkit/testenv"
 )
 
 func reaches(ns *netns.Namespace, addr netip.Addr, port uint16) bool {
@@ -187,6 +188,45 @@ func TestAConnectionLastsAsLongAsItsNameIsListed(t *testing.T) {
 
 	save(t, s.names, "*.b.test\n")
 	s.await("the withdrawal", func() bool { return a() == 0 })
+}
+
+func TestAConnectionOutlastsAFlushOfConntrack(t *testing.T) {
+	s := newSite(t)
+	s.Masquerade()
+	// The host's connections to one address go by DNAT to another, which no name gave.
+	s.Host.Nft(fmt.Sprintf("table ip proxy { chain out { type nat hook output priority -100; ip daddr %s dnat to %s; }; }", nth(5), nth(20)))
+	args := s.args + " -grace 1s -gateway eth1"
+	gate := startGate(t, s.Host, args)
+	checks := []func() bool{
+		s.connect(s.Host, "tcp", nth(1), "a.test"), s.connect(s.Host, "udp", nth(2), "a.test"),
+		s.connect(s.Container, "tcp", nth(3), "a.test"), s.connect(s.Container, "udp", nth(4), "a.test"),
+		s.connect(s.Host, "tcp", nth(5), "a.test"),
+	}
+	working := func() int {
+		return len(slices.DeleteFunc(slices.Clone(checks), func(works func() bool) bool { return !works() }))
+	}
+	flush := func() { s.Host.Run("", testenv.Program(t, "conntrack", "conntrack"), "-F") }
+	s.awaitIdleAddressGone(nth(10))
+	flush()
+	require.Equal(t, 5, working(), "at once")
+
+	flush()
+	stop(t, gate)
+	startGate(t, s.Host, args)
+	s.awaitIdleAddressGone(nth(11))
+	require.Equal(t, 5, working(), "after a silence, in which the gate has restarted and looked for connections")
+
+	s.Host.Nft("delete table inet dnsgate")
+	s.awaitIdleAddressGone(nth(12))
+	require.Equal(t, 5, working(), "after the loss of the other record")
+
+	flush()
+	for n := range uint32(5) {
+		assert.False(t, reaches(s.Host, nth(1+n), 443) || reaches(s.Container, nth(1+n), 443), "a new connection")
+	}
+	assert.False(t, s.Host.Reaches("udp", netip.Addr{}, netip.AddrPortFrom(nth(1), 443)))
+	save(t, s.names, "*.b.test\n")
+	s.await("the withdrawal", func() bool { return working() == 0 })
 }
 
 func TestCutEndsAConnectionWithItsAddress(t *testing.T) {

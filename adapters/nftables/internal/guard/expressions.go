@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
@@ -29,9 +30,11 @@ func meta(key expr.MetaKey) rule { return encode(&expr.Meta{Key: key, Register: 
 func conntrack(key expr.CtKey) rule { return encode(&expr.Ct{Key: key, Register: 1}) }
 
 // tracked loads a field as conntrack expects it in one direction, before any NAT.
-func tracked(direction byte, key uint32) rule {
+func tracked(direction byte, key uint32) rule { return trackedInto(1, direction, key) }
+
+func trackedInto(register uint32, direction byte, key uint32) rule {
 	return netlink.Nested(unix.NFTA_LIST_ELEM, netlink.String(unix.NFTA_EXPR_NAME, "ct"), netlink.Nested(unix.NFTA_EXPR_DATA,
-		netlink.Number(unix.NFTA_CT_DREG, 1), netlink.Number(unix.NFTA_CT_KEY, key), netlink.Attr(unix.NFTA_CT_DIRECTION, []byte{direction})))
+		netlink.Number(unix.NFTA_CT_DREG, register), netlink.Number(unix.NFTA_CT_KEY, key), netlink.Attr(unix.NFTA_CT_DIRECTION, []byte{direction})))
 }
 
 func header(base expr.PayloadBase, offset, size uint32) rule {
@@ -126,8 +129,11 @@ func jumpByMap(name string) rule {
 	return encode(&expr.Lookup{SourceRegister: 1, SetName: name, IsDestRegSet: true})
 }
 
-func remember(set string) rule {
-	return encode(&expr.Dynset{SrcRegKey: 1, SetName: set, Operation: unix.NFT_DYNSET_OP_UPDATE})
+func remember(set string) rule { return rememberFor(set, 0) }
+
+// rememberFor takes the set's own time for 0.
+func rememberFor(set string, lasts time.Duration) rule {
+	return encode(&expr.Dynset{SrcRegKey: 1, SetName: set, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: lasts})
 }
 
 // Whole tests.
@@ -178,8 +184,8 @@ func onInterface(key expr.MetaKey, name string) rule {
 }
 
 const (
-	syn, rst, ack = 1 << 1, 1 << 2, 1 << 4
-	snat, dnat    = 1 << 4, 1 << 5 // IPS_SRC_NAT, IPS_DST_NAT
+	fin, syn, rst, ack = 1 << 0, 1 << 1, 1 << 2, 1 << 4
+	snat, dnat         = 1 << 4, 1 << 5 // IPS_SRC_NAT, IPS_DST_NAT
 )
 
 var (

@@ -10,6 +10,7 @@
 //	port?         is the server's port guarded              guard.go
 //	interface?    does the connection use a guarded one     interfaces.go
 //	direction?    is that end really the server             direction.go, memory.go
+//	open?         with LetFinish, is it open already        finish.go
 //	admitted?     ask the sets                              list.go
 //	refuse
 //
@@ -203,7 +204,7 @@ func (b builder) judge(h hook, port rule, addr address, alsoAdmit ...rule) []rul
 		}
 		rules = append(rules, jump(b.chain(name, append(b.ifGuarded(port, goOn), accept)...)))
 	}
-	return slices.Concat(rules, b.onGuardedInterfaces(h.way), []rule{b.checkDirection(h.way)},
+	return slices.Concat(rules, b.onGuardedInterfaces(h.way), []rule{b.checkDirection(h.way)}, b.letFinish(h.way),
 		b.list.admit(b.Layout, addr, port), alsoAdmit, b.refuse(h))
 }
 
@@ -259,11 +260,7 @@ func (b builder) chain(name string, rules ...rule) string {
 // exemptions accept what is never guarded.
 func (b builder) exemptions(h hook) []rule {
 	// Related packets are ICMP errors, and our own refusals.
-	states := expr.CtStateBitRELATED
-	if b.LetFinish {
-		states |= expr.CtStateBitESTABLISHED
-	}
-	rules := append([]rule{join(inState(states), accept)}, b.skipLoopback(h)...)
+	rules := append([]rule{join(inState(expr.CtStateBitRELATED), accept)}, b.skipLoopback(h)...)
 	if b.All {
 		// Neighbour discovery, and the multicast group messages of both families. The hop
 		// limits keep them from being routed.

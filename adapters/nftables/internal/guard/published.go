@@ -110,7 +110,7 @@ func (b builder) published() {
 				kind, rules := b.checkBackend(to, w)
 				name += kind
 				direction := jump(b.chain("published/"+w.name+kind, rules...))
-				return goTo(b.chain("published/"+w.name+"/"+name, slices.Concat(b.onGuardedInterfaces(w), []rule{direction}, admit, b.refuse(h))...))
+				return goTo(b.chain("published/"+w.name+"/"+name, slices.Concat(b.onGuardedInterfaces(w), []rule{direction}, b.letFinish(w), admit, b.refuse(h))...))
 			}
 			asAsked := judge("dnat", backend{}, b.list.admit(b.Layout, w.client, askedPort))
 			var translated, direct []rule

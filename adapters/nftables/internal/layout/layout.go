@@ -62,6 +62,8 @@ const (
 	RecentIPv6
 	RecentIPv4Flows // of two addresses and a port
 	RecentIPv6Flows
+	IPv4Connections // of two addresses and two ports
+	IPv6Connections
 )
 
 const (
@@ -92,6 +94,8 @@ var setTypes = map[Kind]struct {
 
 	RecentIPv4Flows: {"ipv4_addr . ipv4_addr . inet_service and the flags dynamic and timeout", 7<<12 | 7<<6 | 13, 12, unix.NFT_SET_EVAL | unix.NFT_SET_TIMEOUT},
 	RecentIPv6Flows: {"ipv6_addr . ipv6_addr . inet_service and the flags dynamic and timeout", 8<<12 | 8<<6 | 13, 36, unix.NFT_SET_EVAL | unix.NFT_SET_TIMEOUT},
+	IPv4Connections: {"ipv4_addr . ipv4_addr . inet_service . inet_service and the flags dynamic and timeout", 7<<18 | 7<<12 | 13<<6 | 13, 16, unix.NFT_SET_EVAL | unix.NFT_SET_TIMEOUT},
+	IPv6Connections: {"ipv6_addr . ipv6_addr . inet_service . inet_service and the flags dynamic and timeout", 8<<18 | 8<<12 | 13<<6 | 13, 40, unix.NFT_SET_EVAL | unix.NFT_SET_TIMEOUT},
 }
 
 // Set is a set or a map.
