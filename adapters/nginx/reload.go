@@ -2,6 +2,7 @@ package nginx
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,24 +28,42 @@ var (
 // reload signals nginx, and waits for it to replace its workers. Nothing else tells that it
 // has not given the reload up and kept the old list.
 func reload(ctx context.Context) error {
+	for range 3 {
+		if certain, err := reloadOnce(ctx); certain || err != nil {
+			return err
+		}
+	}
+	return errors.New("nginx's workers may have crashed during the reload, so it may be that it still has the old list: see its error log")
+}
+
+// reloadOnce reports whether the new workers certainly came of the reload. That starts them a
+// tenth of a second before it stops the old ones, but one that has crashed is gone first.
+func reloadOnce(ctx context.Context) (certain bool, err error) {
 	start, master := time.Now(), masterPID(ctx)
 	before := childrenOf(master)
+	workers := slices.DeleteFunc(slices.Clone(before), func(pid string) bool { return !accepts(pid) })
 	if err := file.Command("nginx", "-s", "reload")(ctx); err != nil || len(before) == 0 {
-		return err
+		return true, err
 	}
 	limit := reloadGrace + 4*time.Since(start) // both commands have read the configuration
-	isNew := func(child string) bool { return !slices.Contains(before, child) }
-	// A new one alone may only stand in for one that has crashed.
-	for deadline := time.After(limit); !slices.ContainsFunc(childrenOf(master), isNew) || slices.ContainsFunc(before, accepts); {
+	for deadline := time.After(limit); ; {
+		if now := childrenOf(master); !containsAll(before, now) {
+			if certain = certain || containsAll(now, workers); !slices.ContainsFunc(before, accepts) {
+				return certain, nil
+			}
+		}
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-ctx.Done():
-			return ctx.Err()
+			return false, ctx.Err()
 		case <-deadline:
-			return fmt.Errorf("nginx has not replaced its workers in %s, so it still has the old list: see its error log", limit.Round(time.Second))
+			return false, fmt.Errorf("nginx has not replaced its workers in %s, so it still has the old list: see its error log", limit.Round(time.Second))
 		}
 	}
-	return nil
+}
+
+func containsAll(all, some []string) bool {
+	return !slices.ContainsFunc(some, func(pid string) bool { return !slices.Contains(all, pid) })
 }
 
 // masterPID returns what is in nginx's PID file, or "" if that cannot be read.

@@ -189,13 +189,19 @@ func TestFailedCheckWritesNothing(t *testing.T) {
 }
 
 func TestDefaultReloadThatNginxGivesUpIsAnError(t *testing.T) {
+	for _, workers := range []int{1, 2} {
+		t.Run(fmt.Sprint(workers, " workers"), func(t *testing.T) { givesUpAsAWorkerCrashes(t, workers) })
+	}
+}
+
+func givesUpAsAWorkerCrashes(t *testing.T, workers int) {
 	list, bin := filepath.Join(t.TempDir(), "allow.conf"), t.TempDir()
 	s := start(t, list)
 	pidFile, conf := filepath.Join(s.folder, "nginx.pid"), filepath.Join(s.folder, "nginx.conf")
 	// The directive does not begin its line, and comes after a key of the same name.
 	allowtest.Edit(t, conf, "pid nginx.pid;", "")
 	allowtest.Edit(t, conf, "access_log off;", "access_log off; map $arg_a $b { default 0; pid 1; }")
-	allowtest.Edit(t, conf, "\t}\n}", "} } pid "+pidFile+"; worker_processes 2;")
+	allowtest.Edit(t, conf, "\t}\n}", fmt.Sprintf("} } pid %s; worker_processes %d;", pidFile, workers))
 
 	// With the file "crash", one worker dies as the signal is sent, and nginx replaces it.
 	script := fmt.Sprintf(`#!/bin/sh
@@ -216,7 +222,7 @@ fi
 	client := allowtest.Client{From: "127.0.0.1"}
 	apply(setutil.MustParse(client.From))
 	s.Await(t, client, allowtest.Admitted)
-	s.workers(t, 2)()
+	s.workers(t, workers)()
 
 	extra, crash := filepath.Join(s.folder, "extra.conf"), filepath.Join(s.folder, "crash")
 	require.NoError(t, os.WriteFile(extra, fmt.Appendf(nil, "server { listen %s; }", allowtest.Serve(t, allowtest.App)), 0o644))
