@@ -161,9 +161,13 @@
 // closed. A connection that finds its set full is known to conntrack alone.
 //
 // The backend of a published port is known from a DNAT rule of nft, iptables-nft or
-// iptables-legacy, if that or a jump on the way to it names the port or the host's address,
-// itself or in a set or map of nft. A named set of addresses alone does not count, nor does a
-// mark, and NETMAP is not followed. Where several guarded ports lead to one port of a backend, the
+// iptables-legacy, NETMAP included, with the jumps on the way to it and the sets and maps of nft
+// that they use. A rule that names neither a port nor a destination publishes every port, unless
+// it tests something that may stand for one, such as a mark or an ipset. Such a rule is reported
+// as harmless trouble, as is one that computes its backend from the packet, and only the host's
+// port is guarded.
+//
+// Where several guarded ports lead to one port of a backend, the
 // first stands for it. The kernel reports no change to iptables-legacy, so a Sync looks four
 // times a second, or less often if that would take over a twentieth of its time.
 //

@@ -72,14 +72,102 @@ func TestAddressesThatARuleListsSayWhetherItPublishes(t *testing.T) {
 		"IP daddr { HOST, GATEWAY } dnat to BACKEND":                 true,
 		"ct original IP daddr HOST dnat to BACKEND":                  true,
 		"ct original IP daddr BACKEND tcp dport 443 dnat to BACKEND": false,
+		"IP daddr HOST/25 dnat to BACKEND":                           true,
+		"IP daddr HOST/24 dnat to BACKEND":                           true,
+		"IP daddr HOST-GATEWAY dnat to BACKEND":                      true,
+		"IP daddr @whole dnat to BACKEND":                            true,
+		"IP daddr @own dnat to BACKEND":                              true,
+		"IP daddr @others dnat to BACKEND":                           false,
+		"IP daddr != @own dnat to BACKEND":                           false,
+		"fib daddr type local dnat to BACKEND":                       true,
+		"fib daddr type != local dnat to BACKEND":                    false,
+		"iifname eth0 counter dnat to BACKEND":                       true,
 	} {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, straightToContainer)
 			s.serve(443)
-			s.translate("", rule)
+			s.translate(`set own { typeof IP daddr; flags interval; elements = { HOST/30 }; }
+				set whole { typeof IP daddr; flags interval; elements = { HOST/0 }; }
+				set others { typeof IP daddr; elements = { BACKEND }; }`, rule)
 			require.NoError(t, s.policy(guarding("443")).Apply(t.Context(), nil))
 			s.expect(!publishes, strangers, 443)
+		})
+	}
+}
+
+func TestBackendOfANetmapIsGuarded(t *testing.T) {
+	nft := func(rule string) func(site) {
+		return func(s site) {
+			s.Nft(fmt.Sprintf("table inet nat { chain published { type nat hook prerouting priority dstnat; %s; %s; }; }",
+				fmt.Sprintf(rule, "ip", "203.0.113.0/25", "198.18.1.0/25"), fmt.Sprintf(rule, "ip6", "2001:db8:1::/64", "fd00:0:0:1::/64")))
+		}
+	}
+	iptables := func(kind string) func(site) {
+		return func(s site) {
+			const rule = "*nat\n-A PREROUTING -d %s -j NETMAP --to %s\nCOMMIT\n"
+			s.Run(fmt.Sprintf(rule, "203.0.113.0/25", "198.18.1.0/25"), testenv.Program(s.tb, "iptables-"+kind+"-restore", "iptables"))
+			s.Run(fmt.Sprintf(rule, "2001:db8:1::/64", "fd00:0:0:1::/64"), testenv.Program(s.tb, "ip6tables-"+kind+"-restore", "iptables"))
+		}
+	}
+	for name, publish := range map[string]func(site){
+		"nft": nft("%[1]s daddr %[2]s dnat %[1]s prefix to %[3]s"), "a map": nft("dnat %[1]s prefix to %[1]s daddr map { %[2]s : %[3]s }"),
+		"iptables-nft": iptables("nft"), "iptables-legacy": iptables("legacy"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, straightToContainer)
+			s.serve(443)
+			publish(s)
+			s.IP("address add 203.0.113.3/32 dev eth0\naddress add 203.0.113.130/32 dev eth0")
+			keep(t, watcher.Const(Rules{"a": admitting("443", members...)}), s.policy(guarding("443")))
+			s.expect(true, strangers, 443) // no address of the host leads there
+
+			s.IP("address add 203.0.113.2/32 dev eth0\naddress add 2001:db8:1::2/128 dev eth0 nodad")
+			await(t, func() bool { return !s.reaches("tcp", strangers[0], 443) && !s.reaches("tcp", strangers[1], 443) })
+			s.expect(true, members, 443)
+			s.dialled = netns.Addrs{V4: netip.MustParseAddr("203.0.113.2")}
+			s.expect(true, members[:1], 443)
+		})
+	}
+}
+
+func TestChangesToASetOfAddressesAreFollowed(t *testing.T) {
+	s := newSite(t, straightToContainer)
+	s.serve(443)
+	s.translate("set public { typeof IP daddr; }", "IP daddr @public dnat to BACKEND")
+	keep(t, watcher.Const(Rules{}), s.policy(guarding("443")))
+	s.expect(true, strangers, 443)
+	s.Nft(fmt.Sprintf("add element ip nat public { %s }", netns.HostAddrs.V4))
+	await(t, func() bool { return !s.reaches("tcp", strangers[0], 443) })
+	s.Nft("flush set ip nat public")
+	await(t, func() bool { return s.reaches("tcp", strangers[0], 443) })
+}
+
+func TestDNATThatCannotBeFollowedIsReported(t *testing.T) {
+	for rule, reported := range map[string]bool{
+		"meta mark 1 dnat to BACKEND":                                     true,
+		"dnat to ct mark map { 1 : BACKEND }":                             true,
+		"tcp dport 443 dnat to IP saddr":                                  true,
+		"tcp dport 444 dnat to IP saddr":                                  false,
+		"tcp dport 443 dnat to :80":                                       false,
+		"meta mark 1 dnat to HOST":                                        false,
+		"meta mark 1 tcp dport 443 dnat to BACKEND":                       false,
+		"-m mark --mark 1 -j DNAT --to-destination BACKEND":               true,
+		"! -d HOST -j DNAT --to-destination BACKEND":                      true,
+		"-m addrtype ! --dst-type LOCAL -j DNAT --to-destination BACKEND": true,
+		"-m addrtype --dst-type LOCAL -j DNAT --to-destination BACKEND":   false,
+	} {
+		t.Run(rule, func(t *testing.T) {
+			l := captureLog(t)
+			s := newSite(t, straightToContainer)
+			if strings.Contains(rule, "-j") {
+				s.iptables("legacy", "-A PREROUTING "+rule)
+			} else {
+				s.translate("", rule)
+			}
+			require.NoError(t, s.policy(guarding("443")).Apply(t.Context(), nil))
+			assert.Equal(t, reported, l.count("cannot tell which ports of the host lead where") > 0)
 		})
 	}
 }

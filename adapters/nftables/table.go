@@ -33,9 +33,7 @@ func newTable(namespace, name, owner string, host *guard.Host, guards ...guard.G
 		DependsOnRule: func(rule netlink.Object) bool {
 			return slices.ContainsFunc(guards, func(g guard.Guard) bool { return g.DependsOnRule(rule) })
 		},
-		DependsOnElements: func(elements netlink.Object) bool {
-			return slices.ContainsFunc(guards, func(g guard.Guard) bool { return g.DependsOnElements(elements) })
-		},
+		DependsOnElements: host.FollowSets(),
 	}
 	warn := func(ctx context.Context, about string, doubts error) {
 		if ctx.Err() != nil { // which is why nothing could be read

@@ -27,7 +27,7 @@ type backend struct {
 func (b builder) backends() (all []backend) {
 	seen := map[backend]bool{}
 	for _, p := range b.host.published {
-		if !p.LeadsAway(b.host.addresses) {
+		if p.UnclearIn != "" || !p.LeadsAway(b.host.addresses) {
 			continue
 		}
 		for _, protocol := range Protocols {

@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +24,15 @@ var (
 	daddr6   = field{unix.NFT_PAYLOAD_NETWORK_HEADER, 24, 16}
 	dport    = field{unix.NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2}
 
+	// These stand for what is in no header.
+	daddrType = field{base: math.MaxUint32}
+	origin    = field{base: math.MaxUint32, offset: 1} // its family, interface or source
+
+	metaFields = map[uint32]field{
+		unix.NFT_META_L4PROTO: protocol, unix.NFT_META_NFPROTO: origin, unix.NFT_META_PROTOCOL: origin,
+		unix.NFT_META_IIF: origin, unix.NFT_META_IIFNAME: origin,
+	}
+
 	// asked is the same fields by conntrack's keys, for the original direction.
 	asked = map[uint32]field{unix.NFT_CT_DST_IP: daddr4, unix.NFT_CT_DST_IP6: daddr6, unix.NFT_CT_PROTO_DST: dport}
 
@@ -32,14 +40,33 @@ var (
 	noPort    = layout.PortRange{First: 1}
 )
 
+// inHeader returns the field that is loaded. nft loads only the start of an address to match a prefix.
+func inHeader(base, offset, size uint32) field {
+	if base == unix.NFT_PAYLOAD_NETWORK_HEADER {
+		switch {
+		case offset == daddr4.offset && size <= 4:
+			return daddr4
+		case offset == daddr6.offset && size <= 16:
+			return daddr6
+		case offset == 12 && size <= 4 || offset == 8 && size <= 16:
+			return origin
+		}
+	}
+	return field{base, offset, size}
+}
+
+func (f field) isDaddr() bool { return f == daddr4 || f == daddr6 }
+
 // path is one way through a rule: what a packet must be like to have come so far, and
 // the values that the rule has put in its registers. A set makes a path for each element.
 type path struct {
 	Publication
-	natFlags  uint32
-	basePort  uint16                         // which leads to the first of ToPorts, with NF_NAT_RANGE_PROTO_OFFSET
-	chain     string                         // to which the rule sends it next, if any
-	registers [4*unix.NFT_REG32_15 + 64]byte // with room for the longest value in the last
+	table       *natTable
+	setsAddress bool // it has met DNAT that changes the address
+	natFlags    uint32
+	basePort    uint16                         // which leads to the first of ToPorts, with NF_NAT_RANGE_PROTO_OFFSET
+	chain       string                         // to which the rule sends it next, if any
+	registers   [4*unix.NFT_REG32_15 + 64]byte // with room for the longest value in the last
 }
 
 // register returns where a register starts. The four of 16 bytes overlay those of 4.
@@ -51,42 +78,53 @@ func register(number uint32) int {
 }
 
 // pathsThrough returns the paths through a rule of the packets that are like from.
-func (t natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, error) {
-	paths := []path{{Publication: from}}
+func (t *natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, error) {
+	paths := []path{{Publication: from, table: t}}
 	each := func(step func(*path)) {
 		for i := range paths {
 			step(&paths[i])
 		}
 	}
 	loaded := map[int]field{} // by register, for the next expression that is no load or comparison
-	for _, e := range rule.Expressions() {
+	obscure := func(p *path) { p.obscure = true }
+	var mask []byte // of the address that is compared next
+	expressions := rule.Expressions()
+	for i, e := range expressions {
 		value := func(kind uint16) []byte { return e.Nested(kind).Get(unix.NFTA_DATA_VALUE) }
 		at := func(kind uint16) int { return register(e.Number(kind)) }
 		switch e.Name {
 		case "payload":
-			loaded[at(unix.NFTA_PAYLOAD_DREG)] = field{e.Number(unix.NFTA_PAYLOAD_BASE), e.Number(unix.NFTA_PAYLOAD_OFFSET), e.Number(unix.NFTA_PAYLOAD_LEN)}
+			loaded[at(unix.NFTA_PAYLOAD_DREG)] = inHeader(e.Number(unix.NFTA_PAYLOAD_BASE), e.Number(unix.NFTA_PAYLOAD_OFFSET), e.Number(unix.NFTA_PAYLOAD_LEN))
 			continue
 		case "meta":
-			if delete(loaded, at(unix.NFTA_META_DREG)); e.Number(unix.NFTA_META_KEY) == unix.NFT_META_L4PROTO {
-				loaded[at(unix.NFTA_META_DREG)] = protocol
-			}
+			loaded[at(unix.NFTA_META_DREG)] = metaFields[e.Number(unix.NFTA_META_KEY)]
 			continue
+		case "fib":
+			if e.Number(unix.NFTA_FIB_RESULT) == unix.NFT_FIB_RESULT_ADDRTYPE && e.Number(unix.NFTA_FIB_FLAGS)&unix.NFTA_FIB_F_DADDR != 0 {
+				loaded[at(unix.NFTA_FIB_DREG)] = daddrType
+				continue
+			}
+		case "bitwise":
+			if f := loaded[at(unix.NFTA_BITWISE_SREG)]; (f.isDaddr() || f == origin) && i+1 < len(expressions) && expressions[i+1].Name == "cmp" {
+				mask = value(unix.NFTA_BITWISE_MASK)
+				continue
+			}
 		case "ct":
-			if delete(loaded, at(unix.NFTA_CT_DREG)); bytes.Equal(e.Get(unix.NFTA_CT_DIRECTION), []byte{0}) {
+			if loaded[at(unix.NFTA_CT_DREG)] = (field{}); bytes.Equal(e.Get(unix.NFTA_CT_DIRECTION), []byte{0}) {
 				loaded[at(unix.NFTA_CT_DREG)] = asked[e.Number(unix.NFTA_CT_KEY)]
 			}
 			continue
 		case "cmp":
 			f, op, data := loaded[at(unix.NFTA_CMP_SREG)], e.Number(unix.NFTA_CMP_OP), value(unix.NFTA_CMP_DATA)
 			tested := element{first: data, last: data}
-			switch {
-			case op == unix.NFT_CMP_EQ || op == unix.NFT_CMP_NEQ:
-			case f != dport:
-				continue
-			case op == unix.NFT_CMP_GTE || op == unix.NFT_CMP_LT:
-				tested.last = layout.PortKey(math.MaxUint16)
-			default:
-				tested.first = layout.PortKey(0)
+			if f.isDaddr() {
+				tested = addressesUnder(data, mask, int(f.size))
+			}
+			switch mask = nil; op {
+			case unix.NFT_CMP_GTE, unix.NFT_CMP_LT:
+				tested.last = bytes.Repeat([]byte{0xff}, len(tested.last))
+			case unix.NFT_CMP_LTE, unix.NFT_CMP_GT:
+				tested.first = make([]byte, len(tested.first))
 			}
 			paths = match(paths, f, op == unix.NFT_CMP_NEQ || op == unix.NFT_CMP_LT || op == unix.NFT_CMP_GT, tested)
 			continue
@@ -96,16 +134,19 @@ func (t natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, erro
 		case "lookup":
 			key := at(unix.NFTA_LOOKUP_SREG)
 			maps.DeleteFunc(loaded, func(at int, _ field) bool { return at < key })
-			set := e.Text(unix.NFTA_LOOKUP_SET)
-			listsAddresses := strings.HasPrefix(set, "__set") && (loaded[key] == daddr4 || loaded[key] == daddr6) // in the rule itself
-			if e.Get(unix.NFTA_LOOKUP_DREG) == nil && !listsAddresses && !slices.Contains(slices.Collect(maps.Values(loaded)), dport) {
+			fields, inverted := slices.Collect(maps.Values(loaded)), e.Number(unix.NFTA_LOOKUP_FLAGS)&unix.NFT_LOOKUP_F_INV != 0
+			listsAddresses := !inverted && slices.ContainsFunc(fields, field.isDaddr)
+			if len(fields) == 0 || slices.ContainsFunc(fields, func(f field) bool { return f != origin && f != protocol }) {
+				each(obscure) // which counts only if no port or address comes of it
+			}
+			if e.Get(unix.NFTA_LOOKUP_DREG) == nil && !listsAddresses && !slices.Contains(fields, dport) {
 				break
 			}
-			elements, err := t.elementsOf(set)
+			elements, err := t.elementsOf(e.Text(unix.NFTA_LOOKUP_SET))
 			switch {
 			case err != nil:
 				return nil, err
-			case e.Number(unix.NFTA_LOOKUP_FLAGS)&unix.NFT_LOOKUP_F_INV == 0:
+			case !inverted:
 				paths = lookUp(paths, elements, loaded, key, at(unix.NFTA_LOOKUP_DREG))
 			case len(loaded) == 1:
 				paths = match(paths, loaded[key], true, elements...)
@@ -116,14 +157,18 @@ func (t natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, erro
 				p.chain = chainIn(e.Nested(unix.NFTA_IMMEDIATE_DATA))
 			})
 		case "match":
-			if ranges, inverted := matchedPorts(e.Text(unix.NFTA_MATCH_NAME), e.Get(unix.NFTA_MATCH_INFO)); ranges != nil {
+			name, info := e.Text(unix.NFTA_MATCH_NAME), e.Get(unix.NFTA_MATCH_INFO)
+			if ranges, inverted := matchedPorts(name, info); ranges != nil {
 				paths = match(paths, dport, inverted, ranges...)
+			} else if name != "comment" && !matchesLocal(name, info) {
+				each(obscure)
 			}
 		case "nat":
 			each(func(p *path) { // the register of a port that is not given is 0, which holds no value
 				in := func(kind uint16) []byte { return p.registers[at(kind):] }
 				p.sendTo(byte(e.Number(unix.NFTA_NAT_FAMILY)), e.Number(unix.NFTA_NAT_FLAGS),
 					in(unix.NFTA_NAT_REG_ADDR_MIN), in(unix.NFTA_NAT_REG_ADDR_MAX), in(unix.NFTA_NAT_REG_PROTO_MIN), in(unix.NFTA_NAT_REG_PROTO_MAX))
+				p.setsAddress = e.Get(unix.NFTA_NAT_REG_ADDR_MIN) != nil
 			})
 		case "target":
 			switch info := e.Get(unix.NFTA_TARGET_INFO); {
@@ -137,10 +182,24 @@ func (t natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, erro
 					p.sendTo(unix.NFPROTO_IPV4, binary.NativeEndian.Uint32(info[4:]), info[8:], info[12:], info[16:], info[18:])
 				})
 			}
+			if e.Text(unix.NFTA_TARGET_NAME) == "NETMAP" {
+				each(func(p *path) { p.natFlags |= unix.NF_NAT_RANGE_NETMAP })
+			}
 		}
 		clear(loaded)
 	}
 	return paths, nil
+}
+
+// addressesUnder returns those that start with some bytes, in the bits of the mask if there is one.
+func addressesUnder(start, mask []byte, size int) element {
+	e := element{first: make([]byte, size), last: bytes.Repeat([]byte{0xff}, size)}
+	copy(e.first, start)
+	copy(e.last, start)
+	for i := range min(len(mask), size) {
+		e.last[i] |= ^mask[i]
+	}
+	return e
 }
 
 // lookUp returns each path through each element that it can match. The key is the fields
@@ -155,7 +214,7 @@ func lookUp(paths []path, elements []element, loaded map[int]field, key, value i
 				}
 			}
 			p.chain = e.chain
-			if copy(p.registers[value:], e.value); p.Ports.Size() > 0 {
+			if copy(p.registers[value:], e.value); p.Ports.Size() > 0 && (through == nil || through[len(through)-1] != p) {
 				through = append(through, p)
 			}
 		}
@@ -165,6 +224,10 @@ func lookUp(paths []path, elements []element, loaded map[int]field, key, value i
 
 // match returns the paths on which a field is in one of the ranges or, if inverted, in none.
 func match(paths []path, f field, inverted bool, ranges ...element) []path {
+	isLocal := f == daddrType && !inverted && len(ranges) == 1 && bytes.Equal(ranges[0].first, binary.NativeEndian.AppendUint32(nil, unix.RTN_LOCAL))
+	for i := range paths {
+		paths[i].obscure = paths[i].obscure || f != origin && f != protocol && !isLocal
+	}
 	if !inverted {
 		return lookUp(paths, ranges, map[int]field{0: f}, 0, 0)
 	}
@@ -189,22 +252,64 @@ func (p *path) narrow(f field, first, last []byte) {
 	switch {
 	case f == dport:
 		p.Ports = layout.PortRange{First: max(p.Ports.First, port(first)), Last: min(p.Ports.Last, port(last))}
+	case f.isDaddr():
+		index := func(addr []byte) (int, bool) {
+			a, _ := netip.AddrFromSlice(addr)
+			return slices.BinarySearchFunc(p.table.own, a, netip.Addr.Compare)
+		}
+		from, _ := index(first)
+		to, isOwn := index(last)
+		if isOwn {
+			to++
+		}
+		if p.ownFrom, p.ownTo, p.byAddress = max(p.ownFrom, from), min(p.ownTo, to), true; p.ownFrom >= p.ownTo {
+			// A range may yet be the host's, by a local route.
+			if p.ownFrom, p.ownTo = 0, 0; bytes.Equal(first, last) {
+				p.Ports = noPort
+			}
+		}
 	case !bytes.Equal(first, last):
 	case f == protocol && p.Protocol != 0 && p.Protocol != first[0]:
 		p.Ports = noPort
 	case f == protocol:
 		p.Protocol = first[0]
-	case f == daddr4 || f == daddr6:
-		p.address, _ = netip.AddrFromSlice(first)
 	}
 }
 
 func (p *path) sendTo(family byte, flags uint32, first, last, firstPort, lastPort []byte) {
 	p.To, p.LastTo, p.natFlags = addressIn(family, first), addressIn(family, last), flags
 	p.ToPorts = layout.PortRange{First: port(firstPort), Last: max(port(firstPort), port(lastPort))}
-	if p.LastTo.Less(p.To) || flags&unix.NF_NAT_RANGE_NETMAP != 0 { // most of a mapped network is not the host's
+	if p.LastTo.Less(p.To) {
 		p.LastTo = p.To
 	}
+}
+
+// ends returns what a path that has met DNAT publishes of the host's.
+func (p path) ends(chain string) (found []Publication) {
+	own, byPort := p.table.own[p.ownFrom:p.ownTo], p.Ports != everyPort
+	p.Ports.First = max(p.Ports.First, 1)
+	switch {
+	case p.To.IsUnspecified() && !p.setsAddress, p.byAddress && len(own) == 0 && !byPort:
+		return nil
+	case p.To.IsUnspecified() || p.obscure && !byPort && !p.byAddress:
+		p.UnclearIn = chain
+		return []Publication{p.Publication}
+	case p.natFlags&unix.NF_NAT_RANGE_NETMAP == 0:
+		return p.publications()
+	}
+	first, last := p.To.AsSlice(), p.LastTo.AsSlice()
+	for _, addr := range own {
+		if to := addr.AsSlice(); len(to) == len(first) && addr.IsGlobalUnicast() {
+			for i := range to {
+				kept := first[i] ^ last[i]
+				to[i] = to[i]&kept | first[i]&^kept
+			}
+			p.To, _ = netip.AddrFromSlice(to)
+			p.LastTo = p.To
+			found = append(found, p.publications()...)
+		}
+	}
+	return found
 }
 
 // publications says which ports lead where, on a path that has met DNAT. The kernel keeps a
@@ -254,6 +359,12 @@ func matchedPorts(name string, info []byte) (ranges []element, inverted bool) {
 		}
 	}
 	return ranges, inverted
+}
+
+// matchesLocal reports whether a match of iptables is just "--dst-type LOCAL".
+func matchesLocal(name string, info []byte) bool {
+	// struct xt_addrtype_info_v1: the source's types, the destination's, and flags
+	return name == "addrtype" && len(info) >= 8 && short(info[2:]) == 1<<unix.RTN_LOCAL && len(bytes.Trim(info[4:], "\x00")) == 0
 }
 
 func port(b []byte) uint16 {

@@ -46,6 +46,8 @@ func readElements(ctx context.Context, s *netlink.Socket, family byte, table, se
 		}
 		switch {
 		case e.last != nil:
+		case len(ends) == 0 && len(elements) == 1 && len(bytes.Trim(e.first, "\x00")) == 0: // the range of all keys has no end
+			e.last = bytes.Repeat([]byte{0xff}, len(e.first))
 		case len(ends) == 0 || len(e.first) == 0:
 			e.last = e.first
 		case next == len(ends):

@@ -154,6 +154,7 @@ func (t legacyTable) translate() natTable {
 	t.each(func(at int, entry []byte) {
 		if hook, ok := t.hooks[at]; ok {
 			if names[at] = fmt.Sprint("hook ", hook); hook == unix.NF_INET_PRE_ROUTING {
+				names[at] = "PREROUTING"
 				nat.onArrival = []string{names[at]}
 			}
 		} else if name, info := target(entry); name == "ERROR" { // which heads a chain
@@ -165,7 +166,7 @@ func (t legacyTable) translate() natTable {
 		chain = cmp.Or(names[at], chain)
 		var last expr.Any
 		switch name, info := target(entry); {
-		case name == "DNAT":
+		case isDNAT(name):
 			last = &expr.Target{Name: name, Info: (*xt.Unknown)(&info)}
 		case name == "" && names[int(binary.NativeEndian.Uint32(info))] != "":
 			last = &expr.Verdict{Kind: expr.VerdictJump, Chain: names[int(binary.NativeEndian.Uint32(info))]}
@@ -181,16 +182,20 @@ func (t legacyTable) translate() natTable {
 
 func (t legacyTable) matches(entry []byte) (rule layout.Rule) {
 	const invertDestination, invertProtocol = 0x10, 0x40 // IPT_INV_DSTIP, IPT_INV_PROTO
-	equals := func(f field, value []byte) layout.Rule {
-		return layout.Join(layout.Encode(&expr.Payload{DestRegister: 1, Base: expr.PayloadBase(f.base), Offset: f.offset, Len: f.size}),
-			layout.Encode(&expr.Cmp{Register: 1, Data: value}))
+	load := func(f field) layout.Rule {
+		return layout.Encode(&expr.Payload{DestRegister: 1, Base: expr.PayloadBase(f.base), Offset: f.offset, Len: f.size})
 	}
 	size := int(t.daddr.size) // the entry starts with the source, the destination, and a mask for each
-	if bytes.Count(entry[3*size:4*size], []byte{0xff}) == size && entry[t.invertedAt]&invertDestination == 0 {
-		rule = equals(t.daddr, entry[size:2*size])
+	if mask := entry[3*size : 4*size]; bytes.Count(mask, []byte{0}) < size {
+		test := &expr.Cmp{Register: 1, Data: entry[size : 2*size]}
+		if entry[t.invertedAt]&invertDestination != 0 {
+			test.Op = expr.CmpOpNeq
+		}
+		masked := &expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: t.daddr.size, Mask: mask, Xor: make([]byte, size)}
+		rule = layout.Join(load(t.daddr), layout.Encode(masked), layout.Encode(test))
 	}
 	if p := short(entry[t.protocolAt:]); p != 0 && entry[t.invertedAt]&invertProtocol == 0 {
-		rule = layout.Join(rule, equals(protocol, []byte{byte(p)}))
+		rule = layout.Join(rule, load(protocol), layout.Encode(&expr.Cmp{Register: 1, Data: []byte{byte(p)}}))
 	}
 	for rest := entry[t.matchesAt():short(entry[t.targetAt:])]; len(rest) > 0; {
 		name, info, next := extension(rest)

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -23,7 +24,12 @@ type Publication struct {
 	ToPorts    layout.PortRange
 	Paired     bool // Ports lead to ToPorts one by one, and not each to any
 
-	address netip.Addr // the only destination that the rule is for, if it names one
+	// UnclearIn names the rule's chain, if it is not known which ports lead where.
+	UnclearIn string
+
+	ownFrom, ownTo int  // the run of the host's addresses that the rule is for
+	byAddress      bool // it names destinations
+	obscure        bool // it tests something, such as a mark, that may stand for a port or a destination
 }
 
 // natTable is the rules of a table that may lead to DNAT, by chain.
@@ -32,16 +38,32 @@ type natTable struct {
 	onArrival  []string // the NAT chains of the prerouting hook
 	chains     map[string][]layout.Rule
 	elementsOf func(set string) ([]element, error)
+	own        []netip.Addr // the host's addresses, in order
 }
 
-// Published returns the publications among the rules of nft, iptables-nft and iptables-legacy.
-func Published(ctx context.Context, ns netlink.Namespace, legacy Legacy) (found []Publication, err error) {
+// Sets is the named sets and maps that [Published] has read. It is safe for concurrent use.
+type Sets struct{ read sync.Map }
+
+type setName struct {
+	family     byte
+	table, set string
+}
+
+// Holds reports whether some elements are of one of them.
+func (s *Sets) Holds(elements netlink.Object) bool {
+	_, ok := s.read.Load(setName{elements.Family, elements.Text(netlink.TableAttr), elements.Text(unix.NFTA_SET_ELEM_LIST_SET)})
+	return ok
+}
+
+// Published returns the publications among the rules of nft, iptables-nft and iptables-legacy,
+// for a host with these addresses. It adds to sets, unless that is nil.
+func Published(ctx context.Context, ns netlink.Namespace, legacy Legacy, own []netip.Addr, sets *Sets) (found []Publication, err error) {
 	s, err := ns.Dial(unix.NETLINK_NETFILTER, netlink.DefaultBuffer)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	tables, err := readNATTables(ctx, s)
+	tables, err := readNATTables(ctx, s, sets)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +71,7 @@ func Published(ctx context.Context, ns netlink.Namespace, legacy Legacy) (found 
 		tables = append(tables, t.translate())
 	}
 	for _, t := range tables {
+		t.own = slices.Compact(slices.SortedFunc(slices.Values(own), netip.Addr.Compare))
 		more, err := t.published()
 		if err != nil {
 			return nil, err
@@ -58,7 +81,7 @@ func Published(ctx context.Context, ns netlink.Namespace, legacy Legacy) (found 
 	return found, nil
 }
 
-func readNATTables(ctx context.Context, s *netlink.Socket) (tables []natTable, err error) {
+func readNATTables(ctx context.Context, s *netlink.Socket, sets *Sets) (tables []natTable, err error) {
 	chains, err := s.Objects(ctx, netlink.NoLimit, unix.NFPROTO_UNSPEC, unix.NFT_MSG_GETCHAIN)
 	if err != nil {
 		return nil, err
@@ -82,9 +105,13 @@ func readNATTables(ctx context.Context, s *netlink.Socket) (tables []natTable, e
 		if err != nil {
 			return nil, err
 		}
-		t := natTable{p.family, onArrival[p], map[string][]layout.Rule{}, func(set string) ([]element, error) {
+		t := natTable{family: p.family, onArrival: onArrival[p], chains: map[string][]layout.Rule{}}
+		t.elementsOf = func(set string) ([]element, error) {
+			if sets != nil && !strings.HasPrefix(set, "__") { // first, so that no change is missed
+				sets.read.Store(setName{p.family, p.name, set}, nil)
+			}
 			return readElements(ctx, s, p.family, p.name, set)
-		}}
+		}
 		for _, rule := range rules {
 			if chain := rule.Text(unix.NFTA_RULE_CHAIN); MayLeadToDNAT(rule) {
 				t.chains[chain] = append(t.chains[chain], rule.Get(unix.NFTA_RULE_EXPRESSIONS))
@@ -95,16 +122,15 @@ func readNATTables(ctx context.Context, s *netlink.Socket) (tables []natTable, e
 	return tables, nil
 }
 
-// published follows arriving packets through each jump, and returns the DNAT that they meet
-// by way of some ports or of one destination.
-func (t natTable) published() (found []Publication, err error) {
+// published follows arriving packets through each jump, and returns the DNAT that they meet.
+func (t *natTable) published() (found []Publication, err error) {
 	type visit struct {
 		chain   string
 		packets Publication
 	}
 	var queue []visit
 	for _, chain := range t.onArrival {
-		queue = append(queue, visit{chain, Publication{Ports: everyPort}})
+		queue = append(queue, visit{chain, Publication{Ports: everyPort, ownTo: len(t.own)}})
 	}
 	for queued := map[visit]bool{}; len(queue) > 0; queue = queue[1:] {
 		for _, rule := range t.chains[queue[0].chain] {
@@ -116,9 +142,8 @@ func (t natTable) published() (found []Publication, err error) {
 				if next := (visit{p.chain, p.Publication}); p.chain != "" && !queued[next] {
 					queue, queued[next] = append(queue, next), true
 				}
-				if p.To.IsValid() && !p.To.IsUnspecified() && (p.Ports != everyPort || p.address.IsValid()) {
-					p.Ports.First = max(p.Ports.First, 1)
-					found = append(found, p.publications()...)
+				if p.To.IsValid() {
+					found = append(found, p.ends(queue[0].chain)...)
 				}
 			}
 		}
@@ -136,7 +161,7 @@ func isOfKubeProxy(table, chain string) bool {
 
 // LeadsAway reports whether the rule sends a port of a host with these addresses to another machine.
 func (p Publication) LeadsAway(own []netip.Addr) bool {
-	return (!p.address.IsValid() || slices.Contains(own, p.address)) && !p.To.IsLoopback() && (p.To != p.LastTo || !slices.Contains(own, p.To))
+	return !p.To.IsLoopback() && (p.To != p.LastTo || !slices.Contains(own, p.To))
 }
 
 // Within returns the part that is for some ports. Its Ports may be empty.
@@ -170,7 +195,7 @@ func MayLeadToDNAT(rule netlink.Object) bool {
 		case "nat":
 			return e.Number(unix.NFTA_NAT_TYPE) == unix.NFT_NAT_DNAT
 		case "target":
-			return e.Text(unix.NFTA_TARGET_NAME) == "DNAT"
+			return isDNAT(e.Text(unix.NFTA_TARGET_NAME))
 		case "immediate":
 			return chainIn(e.Nested(unix.NFTA_IMMEDIATE_DATA)) != ""
 		}
@@ -178,20 +203,4 @@ func MayLeadToDNAT(rule netlink.Object) bool {
 	})
 }
 
-// MayPublish reports whether some elements could be of a set that [Published] reads. Plain
-// lists of addresses, which are the large and busy ones, could not.
-func MayPublish(elements netlink.Object) bool {
-	if isOfKubeProxy(elements.Text(netlink.TableAttr), "") {
-		return false
-	}
-	for _, item := range elements.Nested(unix.NFTA_SET_ELEM_LIST_ELEMENTS) {
-		a := netlink.Parse(item.Data)
-		if data := a.Nested(unix.NFTA_SET_ELEM_DATA); len(data) > 0 {
-			return data.Get(unix.NFTA_DATA_VALUE) != nil || chainIn(data) != ""
-		}
-		if _, isAddress := netip.AddrFromSlice(a.Nested(unix.NFTA_SET_ELEM_KEY).Get(unix.NFTA_DATA_VALUE)); !isAddress {
-			return true
-		}
-	}
-	return false
-}
+func isDNAT(target string) bool { return target == "DNAT" || target == "NETMAP" }
