@@ -183,7 +183,8 @@ type GateConfig struct {
 	AllowSpecial setutil.Set
 
 	// StateFile, if set, keeps what was learned across restarts. It is written
-	// within about a second of a change, and when the gate stops.
+	// within about a second of a change, and when the gate stops. Until then a
+	// new answer is in a journal beside it, for which it waits as for the target.
 	StateFile string
 
 	// MaxQueries is the most queries in progress, and the most TCP connections to

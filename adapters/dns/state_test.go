@@ -1,6 +1,7 @@
 package dns_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,6 +64,31 @@ func TestGateSurvivesARestart(t *testing.T) {
 		pass(time.Second)
 		assert.Empty(t, stopped.now())
 	})
+}
+
+func TestACrashLosesNoAnswerThatAClientHas(t *testing.T) {
+	for _, uptime := range []time.Duration{0, time.Minute} {
+		bubble(t, uptime.String(), func(t *testing.T) {
+			f, folder := newFake(), t.TempDir()
+			g := f.gate(dns.GateConfig{StateFile: filepath.Join(folder, "state")}, "*.test")
+			enforce(t, g, 0)
+			pass(uptime)
+			for i, name := range []string{"a.test", "b.test", "withdrawn.test"} {
+				f.set(name, fmt.Sprint("60 A 192.0.2.", i+1))
+				expect(t, g, name, "NOERROR", 0)
+			}
+			synctest.Wait()
+			crashed := t.TempDir()
+			require.NoError(t, os.CopyFS(crashed, os.DirFS(folder)))
+			restarted := follow(t, f.gate(dns.GateConfig{StateFile: filepath.Join(crashed, "state")}, "a.test", "b.test"))
+			pass(time.Hour)
+			assert.Equal(t, []string{"192.0.2.1 192.0.2.2", ""}, restarted.all())
+			for _, dir := range []string{folder, crashed} {
+				left, _ := filepath.Glob(filepath.Join(dir, "state.*"))
+				assert.Empty(t, left)
+			}
+		})
+	}
 }
 
 // The file was saved a day after the start of fake time.

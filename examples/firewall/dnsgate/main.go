@@ -104,9 +104,11 @@ func remove(ctx context.Context, host, gateway guard) error {
 	if err := host.remove(ctx); err != nil { // as when a dnsgate is running, which needs the rest
 		return err
 	}
-	err := os.Remove(defaultStateFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+	errs := []error{gateway.remove(ctx)}
+	for _, suffix := range []string{"", ".journal", ".journal.old"} {
+		if err := os.Remove(defaultStateFile() + suffix); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
 	}
-	return errors.Join(gateway.remove(ctx), err)
+	return errors.Join(errs...)
 }

@@ -111,10 +111,6 @@ func TestItFollowsTheFileAndSurvivesAKill(t *testing.T) {
 	s.await("the new name", func() bool { return s.dig(b, "b.test") })
 	assert.True(t, reaches(s.Host, b, 443))
 
-	s.await("the state file", func() bool {
-		data, _ := os.ReadFile(state)
-		return strings.Contains(string(data), b.String())
-	})
 	kill(gate)
 	assert.True(t, reaches(s.Host, a, 443) && !reaches(s.Host, nth(3), 443), "the rules stay")
 	s.Host.Nft("flush ruleset")

@@ -87,7 +87,7 @@ func (g *Gate) addAlias(target, name string, until time.Time) {
 	}
 	if until.After(a.Due()) {
 		as.expiry.Set(a, until)
-		g.Table.NoteExpiry(&a.saved, until)
+		g.Table.NoteExpiry(&a.saved, table.Record{Name: name, Target: target, Until: until})
 	}
 }
 

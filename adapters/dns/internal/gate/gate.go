@@ -80,7 +80,7 @@ func (g *Gate) Start() error {
 		g.stage.Go(g.dropIdleClaims)
 	}
 	more := func(records []table.Record) []table.Record { return g.claims.records(g.aliases.records(records)) }
-	g.saved = g.Table.Persist(table.StateConfig{Path: g.cfg.StateFile, Format: stateFormat, Slack: g.cfg.Grace / 2, More: more})
+	g.saved = g.Table.Persist(table.StateConfig{Path: g.cfg.StateFile, Format: stateFormat, Slack: g.cfg.Grace / 2, Journal: true, More: more})
 	return nil
 }
 

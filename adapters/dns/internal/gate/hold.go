@@ -42,8 +42,15 @@ type heldAnswer struct {
 // those that a limit kept out.
 func (g *Gate) admit(name string, a upstream.Answer) (outcome, []netip.Addr) {
 	h := &heldAnswer{life: time.Duration(a.TTL)*time.Second + g.cfg.Grace, outcome: stopped}
-	if !g.Table.Do(func() { g.learn(name, a, h) }) {
+	var unwritten table.Batch
+	if !g.Table.Do(func() {
+		g.learn(name, a, h)
+		unwritten = g.Table.Unwritten()
+	}) {
 		return stopped, nil
+	}
+	if unwritten.Written != nil {
+		defer g.awaitJournal(unwritten)
 	}
 	if h.released == nil {
 		return h.outcome, h.surplus
@@ -60,6 +67,16 @@ func (g *Gate) admit(name string, a upstream.Answer) (outcome, []netip.Addr) {
 		return stopped, nil
 	}
 	return h.outcome, h.surplus
+}
+
+// awaitJournal holds an answer until a crash would not lose it. A disk that has kept one answer
+// for MaxHold keeps no more.
+func (g *Gate) awaitJournal(b table.Batch) {
+	select {
+	case <-b.Written:
+	case <-time.After(time.Until(b.Since.Add(g.cfg.MaxHold))):
+	case <-g.stage.Context().Done():
+	}
 }
 
 // learn adds or renews the leases and aliases of an answer. It gives h its outcome, or holds it.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -47,6 +48,9 @@ type StateConfig struct {
 	// steady addresses seldom causes a write.
 	Slack time.Duration
 
+	// Journal has each new or later expiry written at once, beside the file.
+	Journal bool
+
 	// More, unless nil, appends the user's own records. The table is locked.
 	More func([]Record) []Record
 }
@@ -54,7 +58,9 @@ type StateConfig struct {
 // store is the state file of a table. Its zero value is none.
 type store struct {
 	StateConfig
-	file *statefile.File
+	file    *statefile.File
+	latest  *Batch // unless it is written
+	batches chan *Batch
 }
 
 func (s *store) changed() {
@@ -77,13 +83,21 @@ func (t *Table[S]) Persist(cfg StateConfig) *State {
 	if cfg.Path == "" {
 		return nil
 	}
-	t.store = store{cfg, cfg.Format.File(cfg.Path)}
+	t.store = store{StateConfig: cfg, file: cfg.Format.File(cfg.Path), batches: make(chan *Batch, 1)}
 	saved, err := t.store.load()
 	if errors.Is(err, statefile.ErrDamaged) && t.store.file.Lock() == nil && os.Rename(cfg.Path, cfg.Path+".bad") == nil {
 		err = fmt.Errorf("%w; it is kept as %s.bad", err, cfg.Path)
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		t.Notices.Add("restoring", Harmless(err))
+	}
+	if cfg.Journal {
+		saved = cmp.Or(saved, new(State))
+		saved.Records = append(saved.Records, t.store.readJournal()...)
+		t.stage.Go(t.keepJournal)
+	}
+	if saved != nil {
+		slices.SortFunc(saved.Records, func(a, b Record) int { return strings.Compare(a.Name, b.Name) })
 	}
 	t.stage.Go(func(ctx context.Context) error {
 		t.store.file.Keep(ctx, saveGap, saveRefresh, t.save)
@@ -101,26 +115,33 @@ func (s *store) load() (*State, error) {
 	if err := json.Unmarshal(file.Body, &b); err != nil {
 		return nil, statefile.Damaged(s.Path, err)
 	}
-	if file.Saved.Wall.IsZero() {
-		file.Saved.Wall = time.UnixMilli(b.Saved)
-	}
-	now := statefile.Now()
-	if _, known := file.Saved.Setback(now); !known {
+	records, known := b.records(file.Saved)
+	if !known {
 		return nil, fmt.Errorf("%s was written after the present time, so its age is unknown", s.Path)
 	}
-	var records []Record
+	return &State{records, b.Fixed}, nil
+}
+
+// records returns those of a body by today's clock, if its age is known.
+func (b body) records(saved statefile.Stamp) (records []Record, known bool) {
+	if saved.Wall.IsZero() {
+		saved.Wall = time.UnixMilli(b.Saved)
+	}
+	now := statefile.Now()
+	if _, known := saved.Setback(now); !known {
+		return nil, false
+	}
 	for name, addrs := range b.Names {
 		for addr, until := range addrs {
-			records = append(records, Record{Name: name, Addr: addr, Until: file.Saved.Restore(time.UnixMilli(until), now)})
+			records = append(records, Record{Name: name, Addr: addr, Until: saved.Restore(time.UnixMilli(until), now)})
 		}
 	}
 	for name, targets := range b.Targets {
 		for target, until := range targets {
-			records = append(records, Record{Name: name, Target: target, Until: file.Saved.Restore(time.UnixMilli(until), now)})
+			records = append(records, Record{Name: name, Target: target, Until: saved.Restore(time.UnixMilli(until), now)})
 		}
 	}
-	slices.SortFunc(records, func(a, b Record) int { return strings.Compare(a.Name, b.Name) })
-	return &State{records, b.Fixed}, nil
+	return records, true
 }
 
 // Restore makes the leases of those records that today's list, bounds and limits allow,
@@ -143,20 +164,37 @@ func (t *Table[S]) Restore(records []Record) (leases []*Lease[S]) {
 	return leases
 }
 
-// NoteExpiry asks for a write if until is sooner than the expiry in the file, which saved
-// keeps track of, or is later by more than the slack.
-func (t *Table[S]) NoteExpiry(saved *time.Time, until time.Time) {
-	if until.Before(*saved) || until.Sub(*saved) > t.store.Slack {
-		*saved = until
+// NoteExpiry asks for a write if r ends sooner than the expiry in the file, which saved
+// keeps track of, or later by more than the slack.
+func (t *Table[S]) NoteExpiry(saved *time.Time, r Record) {
+	later := r.Until.Sub(*saved) > t.store.Slack
+	if later {
+		t.addToJournal(r)
+	}
+	if later || r.Until.Before(*saved) {
+		*saved = r.Until
 		t.store.changed()
 	}
 }
 
 func (t *Table[S]) save() error {
+	t.store.retireJournal()
 	state, ready := t.state()
 	if !ready { // the file knows more than the table
 		return nil
 	}
+	data, err := json.Marshal(bodyOf(state))
+	if err == nil {
+		err = t.store.file.Write(append(data, '\n'))
+	}
+	if err == nil && t.store.Journal {
+		_ = os.Remove(t.store.Path + oldJournalSuffix) // there may be none
+	}
+	t.stage.SetTrouble("saving", Harmless(err))
+	return err
+}
+
+func bodyOf(state State) body {
 	b := body{Names: map[string]map[netip.Addr]int64{}, Targets: map[string]map[string]int64{}}
 	if !state.Fixed.IsEmpty() {
 		b.Fixed = state.Fixed
@@ -168,12 +206,7 @@ func (t *Table[S]) save() error {
 			put(b.Targets, r.Name, r.Target, r.Until)
 		}
 	}
-	data, err := json.Marshal(b)
-	if err == nil {
-		err = t.store.file.Write(append(data, '\n'))
-	}
-	t.stage.SetTrouble("saving", Harmless(err))
-	return err
+	return b
 }
 
 func (t *Table[S]) state() (_ State, ready bool) {

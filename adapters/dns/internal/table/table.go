@@ -161,7 +161,7 @@ func (t *Table[S]) Obtain(name string, addr netip.Addr, until time.Time) (l *Lea
 // SetExpiry gives a lease a new end.
 func (t *Table[S]) SetExpiry(l *Lease[S], until time.Time) {
 	t.expiry.Set(l, until)
-	t.NoteExpiry(&l.saved, until)
+	t.NoteExpiry(&l.saved, Record{Name: l.Host.Name, Addr: l.Addr, Until: until})
 }
 
 // Drop ends a lease.
@@ -173,7 +173,7 @@ func (t *Table[S]) Drop(l *Lease[S]) {
 	t.expiry.Remove(l)
 	t.addrs.Remove(prefixOf(l.Addr))
 	t.leave(h.Entries, l.Addr)
-	t.NoteExpiry(&l.saved, time.Now())
+	t.NoteExpiry(&l.saved, Record{Name: h.Name, Addr: l.Addr, Until: time.Now()})
 	t.moved(l)
 }
 
