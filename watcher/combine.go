@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+
+	"github.com/cidrwatch/cidrwatch/internal/compact"
 )
 
 // Merge returns a watcher that notifies whenever one of ws has an event, once
@@ -41,13 +43,11 @@ func Combine[T any](ws ...Watcher[T]) Watcher[[]T] {
 //	out  ────f(1,x)──f(2,x)──f(2,y)─
 func Combine2[A, B, T any](a Watcher[A], b Watcher[B], f func(A, B) (T, error)) Watcher[T] {
 	return New("combine", func(s *Stage[T]) error {
-		var (
-			latestA      A
-			latestB      B
-			haveA, haveB bool
-		)
-		emit := func() error {
-			if !haveA || !haveB {
+		var latestA A
+		var latestB B
+		heard := hearing(2)
+		emit := func(input int) error {
+			if !heard(input) {
 				return nil
 			}
 			combined, err := f(latestA, latestB)
@@ -57,12 +57,12 @@ func Combine2[A, B, T any](a Watcher[A], b Watcher[B], f func(A, B) (T, error)) 
 			return err
 		}
 		Follow(s, inputName(0), a, func(event A) error {
-			latestA, haveA = event, true
-			return emit()
+			latestA = event
+			return emit(0)
 		})
 		Follow(s, inputName(1), b, func(event B) error {
-			latestB, haveB = event, true
-			return emit()
+			latestB = event
+			return emit(1)
 		})
 		return cmp.Or(
 			onlyStates[A]("Combine2", "Collect first"),
@@ -100,15 +100,10 @@ func FirstSet[T any](isSet func(T) bool, ws ...Watcher[T]) Watcher[T] {
 // followAll follows each of ws, and calls take with each event and the index of its input.
 // Once all have had an event, which is at once if there are none, it then calls emit.
 func followAll[T, U any](s *Stage[T], ws []Watcher[U], take func(i int, event U), emit func(i int)) {
-	heard, awaited := make([]bool, len(ws)), len(ws)
+	heard := hearing(len(ws))
 	for i, w := range ws {
 		Follow(s, inputName(i), w, func(event U) error {
-			take(i, event)
-			if !heard[i] {
-				heard[i] = true
-				awaited--
-			}
-			if awaited == 0 {
+			if take(i, event); heard(i) {
 				emit(i)
 			}
 			return nil
@@ -117,6 +112,12 @@ func followAll[T, U any](s *Stage[T], ws []Watcher[U], take func(i int, event U)
 	if len(ws) == 0 {
 		emit(0)
 	}
+}
+
+// hearing returns a function that notes an event of one of n inputs, and reports whether each has had one.
+func hearing(n int) func(input int) bool {
+	var heard compact.Map[int, struct{}]
+	return func(input int) bool { return heard.Len() == n || heard.Set(input, struct{}{}) && heard.Len() == n }
 }
 
 func inputName(i int) string { return "input " + strconv.Itoa(i) }

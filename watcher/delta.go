@@ -43,7 +43,7 @@ func (d Delta[K, V]) exact() Delta[K, V] { return Delta[K, V](rows.Delta[K, V](d
 type deltaKind[T any] interface {
 	newPolicy() engine.Policy[T]
 	newBuffer() engine.Buffer[T]
-	newStore() store[T]
+	newTable() (publish func(T), subscribe func(*Stage[T]) error)
 }
 
 //nolint:unused // it is called through deltaKind
@@ -52,7 +52,10 @@ func (Delta[K, V]) newPolicy() engine.Policy[Delta[K, V]] {
 }
 
 //nolint:unused // it is called through deltaKind
-func (Delta[K, V]) newStore() store[Delta[K, V]] { return new(Table[K, V]) }
+func (Delta[K, V]) newTable() (func(Delta[K, V]), func(*Stage[Delta[K, V]]) error) {
+	t := new(Table[K, V])
+	return func(d Delta[K, V]) { t.publish(d) }, t.subscribe
+}
 
 //nolint:unused // it is called through deltaKind
 func (Delta[K, V]) newBuffer() engine.Buffer[Delta[K, V]] { return new(deltaSum[K, V]) }

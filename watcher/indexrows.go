@@ -1,17 +1,18 @@
 package watcher
 
 import (
+	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/cidrwatch/cidrwatch/internal/compact"
+	"github.com/cidrwatch/cidrwatch/watcher/internal/rows"
 )
 
 // Index is a [Shared] watcher of deltas that can also give the rows under one term, such
 // as the units of one machine.
 type Index[I, K comparable, V any] struct {
 	*Shared[Delta[K, V]]
-	store *indexStore[I, K, V]
+	rows *index[I, K, V]
 }
 
 // IndexRows is [Share] for readers that each want some of the rows. Terms lists what a
@@ -24,16 +25,18 @@ type Index[I, K comparable, V any] struct {
 //	WatchTerm(m)  ─{u:m}──────{-u}────────
 //	WatchTerm(n)  ─{v:n}──────{u:n}──{-v}─
 func IndexRows[I, K comparable, V any](w Watcher[Delta[K, V]], terms func(key K, value V) []I) *Index[I, K, V] {
-	store := &indexStore[I, K, V]{termsOf: terms}
-	return &Index[I, K, V]{Shared: share(w, store), store: store}
+	x := &index[I, K, V]{termsOf: terms}
+	x.current = x.lookup
+	shared, _ := share[Delta[K, V], struct{}](w, x.write, x.table.subscribe, nil)
+	return &Index[I, K, V]{Shared: shared, rows: x}
 }
 
 // WatchTerm returns a watcher of the rows under a term. Starting it costs those rows
 // alone. As with [Shared.Watch], it keeps the upstream running.
 func (x *Index[I, K, V]) WatchTerm(term I) Watcher[Delta[K, V]] {
 	return New("term", func(s *Stage[Delta[K, V]]) error {
-		if x.subscribe(s.node) {
-			x.store.subscribeToTerm(s, term)
+		if x.claim(s.node) {
+			x.rows.watch(s, term)
 		}
 		return nil
 	})
@@ -41,91 +44,53 @@ func (x *Index[I, K, V]) WatchTerm(term I) Watcher[Delta[K, V]] {
 
 // Lookup returns the latest rows under a term, as a new map.
 func (x *Index[I, K, V]) Lookup(term I) map[K]V {
-	x.store.mu.Lock()
-	defer x.store.mu.Unlock()
-	return x.store.lookup(term)
+	x.rows.mu.Lock()
+	defer x.rows.mu.Unlock()
+	return x.rows.lookup(term).Changed
 }
 
-// indexStore is the store of an Index.
-type indexStore[I, K comparable, V any] struct {
-	table   Table[K, V]
+type index[I, K comparable, V any] struct {
+	parts[I, K, V, Delta[K, V]] // whose mu also guards the rest
+
 	termsOf func(K, V) []I
-
-	mu       sync.Mutex // held through each write to the table
-	ready    bool
-	terms    compact.Map[K, []I] //nolint:unused // it is reached through store
-	keys     compact.Multi[I, K]
-	watchers compact.Multi[I, *Stage[Delta[K, V]]]
+	terms   compact.Map[K, []I]
+	keys    compact.Multi[I, K]
 }
 
-//nolint:unused // it is called through store
-func (x *indexStore[I, K, V]) subscribe(s *Stage[Delta[K, V]]) error { return x.table.subscribe(s) }
-
-//nolint:unused // it is called through store
-func (x *indexStore[I, K, V]) publish(d Delta[K, V]) {
+func (x *index[I, K, V]) write(d Delta[K, V]) {
 	// The host's function runs with no lock held, so it may call Lookup.
 	terms := Delta[K, []I]{Changed: make(map[K][]I, len(d.Changed)), Removed: d.Removed}
 	for key, value := range d.Changed {
 		terms.Changed[key] = slices.Clone(x.termsOf(key, value))
 	}
-
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.table.write(d, !x.ready)
-	events := make(map[I]Delta[K, V])
-	_ = track(&x.terms, terms, unchanged, func(c rowChange[K, []I]) { x.move(c, d.Changed[c.key], events) })
-	if !x.ready {
-		x.ready = true
-		for term, s := range x.watchers.All() {
-			s.Emit(Delta[K, V]{Changed: x.lookup(term)})
-		}
-		return
-	}
-	for term, event := range events {
-		for s := range x.watchers.Values(term) {
-			s.Emit(event)
-		}
-	}
-}
-
-// move files a row under its new terms, and adds that to the events of those which are
-// watched.
-//
-//nolint:unused // it is reached through store
-func (x *indexStore[I, K, V]) move(c rowChange[K, []I], value V, events map[I]Delta[K, V]) {
-	for _, term := range c.old {
-		x.keys.Delete(term, c.key)
-	}
-	for _, term := range c.new {
-		if x.keys.Add(term, c.key); x.ready && x.watchers.Has(term) {
-			if events[term].Changed == nil {
-				events[term] = Delta[K, V]{Changed: make(map[K]V), Removed: events[term].Removed}
+	x.publish(d, func(_ Delta[K, V], emit func(I, Delta[K, V])) {
+		events := make(map[I]*rows.Sum[K, V])
+		edit := func(term I, change func(*rows.Sum[K, V])) {
+			if x.watchers.Has(term) {
+				events[term] = cmp.Or(events[term], new(rows.Sum[K, V]))
+				change(events[term])
 			}
-			events[term].Changed[c.key] = value
 		}
-	}
-	for _, term := range c.old {
-		event := events[term]
-		if _, stays := event.Changed[c.key]; !stays && x.watchers.Has(term) {
-			event.Removed = append(event.Removed, c.key)
-			events[term] = event
+		_ = track(&x.terms, terms, unchanged, func(c rowChange[K, []I]) { // unchanged cannot fail
+			for _, term := range c.old {
+				x.keys.Delete(term, c.key)
+				edit(term, func(event *rows.Sum[K, V]) { event.Remove(c.key) })
+			}
+			for _, term := range c.new {
+				x.keys.Add(term, c.key)
+				edit(term, func(event *rows.Sum[K, V]) { event.Set(c.key, d.Changed[c.key]) })
+			}
+		})
+		for term, event := range events {
+			emit(term, Delta[K, V](event.Delta))
 		}
-	}
+	})
 }
 
-func (x *indexStore[I, K, V]) lookup(term I) map[K]V {
-	rows := make(map[K]V)
+func (x *index[I, K, V]) lookup(term I) Delta[K, V] {
+	found := make(map[K]V)
 	for key := range x.keys.Values(term) {
-		rows[key], _ = x.table.Get(key)
+		found[key], _ = x.table.Get(key)
 	}
-	return rows
-}
-
-func (x *indexStore[I, K, V]) subscribeToTerm(s *Stage[Delta[K, V]], term I) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	addUntilEnd(&x.mu, &x.watchers, term, s)
-	if x.ready {
-		s.Emit(Delta[K, V]{Changed: x.lookup(term)})
-	}
+	return Delta[K, V]{Changed: found}
 }

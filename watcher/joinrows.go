@@ -23,20 +23,20 @@ func JoinRows[K, R comparable, V, W, U any](
 	return New("join rows", func(s *Stage[Delta[K, U]]) error {
 		j := &join[K, R, V, W, U]{stage: s, f: f}
 		j.catchUp = s.CatchUp(j.step)
-		var heardLeft, heardRight bool
-		request := func(heard *bool) {
-			if *heard = true; heardLeft && heardRight {
+		heard := hearing(2)
+		request := func(input int) {
+			if heard(input) {
 				j.catchUp.Request()
 			}
 		}
 		Follow(s, "left", left, func(d Delta[K, V]) error {
-			request(&heardLeft)
+			request(0)
 			return track(&j.left, d, func(key K, row V) (referrer[R, V], error) {
 				return referrer[R, V]{ref(key, row), row}, nil
 			}, j.leftChanged)
 		})
 		Follow(s, "right", right, func(d Delta[R, W]) error {
-			request(&heardRight)
+			request(1)
 			return track(&j.right, d, unchanged, j.rightChanged)
 		})
 		return nil

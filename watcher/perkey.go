@@ -156,12 +156,11 @@ func RestartPerKey[W Watcher[T], K comparable, V, T any](
 		r.timer, r.settled = s.Timer(r.onLate), r.onSettled
 		var rows compact.Map[K, V]
 		r.rows = Follow(s, "", w, func(d Delta[K, V]) error {
-			d.Changed = differingRows(&rows, d.Changed, equal)
 			if r.firstBy.IsZero() {
 				r.firstBy = time.Now().Add(opts.Wait)
 			}
 			_ = track(&rows, d, unchanged, func(c rowChange[K, V]) {
-				if c.has {
+				if c.has && (!c.had || !equal(c.old, c.new)) {
 					r.start(c.key, func() (Watcher[T], error) { return start(c.key, c.new) })
 				}
 			})

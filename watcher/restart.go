@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/watcher/internal/backoff"
 )
 
 // slowShutdown is how long a Restart waits to hear why its watcher has ended,
@@ -105,7 +106,7 @@ func (r *restarter[T]) onSlowShutdown() error {
 // last value is still served.
 func (r *restarter[T]) keepTroubles(troubles []catacomb.Trouble, err error) {
 	stale := stalest(troubles)
-	if !isNotYet(err) {
+	if !backoff.AdviceOf(err).NotYet {
 		stale.Err = err
 	}
 	if stale.Err != nil {

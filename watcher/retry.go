@@ -59,5 +59,3 @@ func retry(ctx context.Context, n *engine.Node, b Backoff, attempt func() error)
 		}
 	}
 }
-
-func isNotYet(err error) bool { return backoff.AdviceOf(err).NotYet }

@@ -201,15 +201,4 @@ func Diff[K comparable, V any](w Watcher[map[K]V], equal func(a, b V) bool) Watc
 	})
 }
 
-// differingRows returns the rows of next that known lacks, or has otherwise.
-func differingRows[K comparable, V any](known *compact.Map[K, V], next map[K]V, equal func(a, b V) bool) map[K]V {
-	changed := make(map[K]V)
-	for key, value := range next {
-		if old, ok := known.Get(key); !ok || !equal(old, value) {
-			changed[key] = value
-		}
-	}
-	return changed
-}
-
 func keySubject[K comparable](key K) string { return subjectOf(nil, key) }

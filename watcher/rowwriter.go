@@ -1,9 +1,8 @@
 package watcher
 
 import (
-	"slices"
-
 	"github.com/cidrwatch/cidrwatch/internal/faults"
+	"github.com/cidrwatch/cidrwatch/watcher/internal/rows"
 )
 
 // RowWriter is how a source of rows that can each be bad writes to its stage. It
@@ -12,8 +11,7 @@ import (
 type RowWriter[K comparable, V any] struct {
 	stage   *Stage[Delta[K, V]]
 	subject func(K) string
-	changed map[K]V
-	removed []K // but for those that have been set since
+	next    rows.Sum[K, V]
 	faults  faults.Batch
 	started bool
 }
@@ -26,17 +24,13 @@ func NewRowWriter[K comparable, V any](s *Stage[Delta[K, V]], subject func(key K
 
 // Set adds or replaces a row, and ends its trouble.
 func (w *RowWriter[K, V]) Set(key K, row V) {
-	if w.changed == nil {
-		w.changed = make(map[K]V)
-	}
-	w.changed[key] = row
+	w.next.Set(key, row)
 	w.SetTrouble(key, nil)
 }
 
 // Delete removes a row, if it exists, and ends its trouble.
 func (w *RowWriter[K, V]) Delete(key K) {
-	w.removed = append(w.removed, key)
-	delete(w.changed, key)
+	w.next.Remove(key)
 	w.SetTrouble(key, nil)
 }
 
@@ -52,15 +46,11 @@ func (w *RowWriter[K, V]) SetTrouble(key K, err error) {
 // it must follow a complete listing.
 func (w *RowWriter[K, V]) Flush() {
 	w.faults.Flush(w.stage.SetTrouble, func() {
-		if !w.started || len(w.changed)+len(w.removed) > 0 {
-			if w.changed == nil {
-				w.changed = make(map[K]V)
-			}
-			w.stage.Emit(Delta[K, V]{Changed: w.changed, Removed: slices.DeleteFunc(w.removed, func(key K) bool {
-				_, set := w.changed[key]
-				return set
-			})})
+		if d := Delta[K, V](w.next.Delta); len(d.Changed) > 0 {
+			w.stage.Emit(d)
+		} else if !w.started || len(d.Removed) > 0 {
+			w.stage.Emit(Delta[K, V]{Changed: map[K]V{}, Removed: d.Removed})
 		}
 	})
-	w.started, w.changed, w.removed = true, nil, nil
+	w.started, w.next = true, rows.Sum[K, V]{}
 }

@@ -45,7 +45,7 @@ func (t *Table[K, V]) Apply(d Delta[K, V]) {
 }
 
 // Replace makes the table a copy of all, at once, and makes it ready.
-func (t *Table[K, V]) Replace(all map[K]V) { t.write(Delta[K, V]{Changed: rows.Clone(all)}, true) }
+func (t *Table[K, V]) Replace(all map[K]V) { t.write(Delta[K, V]{Changed: compact.Clone(all)}, true) }
 
 // Fail ends every watcher of the Table with err, present and future.
 func (t *Table[K, V]) Fail(err error) { t.fail(err) }
@@ -74,9 +74,7 @@ func (t *Table[K, V]) write(d Delta[K, V], whole bool) Delta[K, V] {
 
 // publish takes the events of a watcher, the first of which is whole. It has one
 // caller, which is the only writer.
-//
-//nolint:unused // it is called through store
-func (t *Table[K, V]) publish(d Delta[K, V]) { t.write(d, !t.ready) }
+func (t *Table[K, V]) publish(d Delta[K, V]) Delta[K, V] { return t.write(d, !t.ready) }
 
 func (t *Table[K, V]) subscribe(s *Stage[Delta[K, V]]) error {
 	b := new(rows.Backlog[K, V])

@@ -41,9 +41,6 @@ func (v *Value[T]) Watch() Watcher[T] {
 	})
 }
 
-//nolint:unused // it is called through store
-func (v *Value[T]) publish(value T) { v.Set(value) }
-
 func (v *Value[T]) subscribe(s *Stage[T]) error {
 	return v.join(s, struct{}{}, func() { s.Emit(v.value) })
 }

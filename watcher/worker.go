@@ -42,7 +42,14 @@ func Run(ctx context.Context, w catacomb.Worker) error {
 // after it has ended. List what others rely on first.
 func Group(name string, workers ...catacomb.Worker) catacomb.Worker {
 	site, ended := new(catacomb.Catacomb), make(chan struct{}, len(workers))
-	plan := catacomb.Plan{Name: name, Site: site, LogInBackground: true, InheritLabels: true, Work: func() error {
+	members := make([]catacomb.Worker, len(workers))
+	for i, w := range workers {
+		if w == nil {
+			w = Failed[struct{}]("nil", errors.NotValidf("nil worker"))
+		}
+		members[i] = &member{worker: w, ended: ended}
+	}
+	engine.Invoke(site, name, func() error {
 		for range workers {
 			select {
 			case <-ended:
@@ -50,16 +57,7 @@ func Group(name string, workers ...catacomb.Worker) catacomb.Worker {
 			}
 		}
 		return nil
-	}}
-	for _, w := range workers {
-		if w == nil {
-			w = Failed[struct{}]("nil", errors.NotValidf("nil worker"))
-		}
-		plan.Init = append(plan.Init, &member{worker: w, ended: ended})
-	}
-	if err := catacomb.Invoke(plan); err != nil {
-		panic(err) // the plan is complete and the site is fresh
-	}
+	}, members...)
 	return catacomb.AsWorker(site)
 }
 

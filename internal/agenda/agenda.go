@@ -2,19 +2,30 @@
 package agenda
 
 import (
+	"cmp"
 	"container/heap"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/internal/compact"
 )
 
-// Agenda is a priority queue in which each key stands once. A change costs
-// O(log n). The zero value is empty and ready for use.
-type Agenda[K comparable] struct{ entries entries[K] }
+// Agenda is a priority queue in which each key stands once. Of keys with one time, the first
+// to be given it comes first. A change costs O(log n). The zero value is empty and ready for use.
+type Agenda[K comparable] struct {
+	entries entries[K]
+	issued  uint64
+}
 
 // Len returns the number of keys.
 func (a *Agenda[K]) Len() int { return len(a.entries.list) }
+
+// Has reports whether key has a time.
+func (a *Agenda[K]) Has(key K) bool { return a.entries.index.Has(key) }
+
+// Keys ranges over the keys, in no order.
+func (a *Agenda[K]) Keys() iter.Seq[K] { return a.entries.index.Keys() }
 
 // First returns the key with the earliest time, if there is any.
 func (a *Agenda[K]) First() (key K, at time.Time, ok bool) {
@@ -29,10 +40,11 @@ func (a *Agenda[K]) Set(key K, at time.Time) {
 	e := &a.entries
 	i, ok := e.index.Get(key)
 	if !ok {
-		heap.Push(e, entry[K]{key, at})
-		return
+		i, e.list = len(e.list), append(e.list, entry[K]{})
+		e.index.Set(key, i)
 	}
-	e.list[i].at = at
+	a.issued++
+	e.list[i] = entry[K]{key, at, a.issued}
 	heap.Fix(e, i)
 }
 
@@ -59,12 +71,17 @@ type entries[K comparable] struct {
 }
 
 type entry[K comparable] struct {
-	key K
-	at  time.Time
+	key   K
+	at    time.Time
+	order uint64
 }
 
-func (e *entries[K]) Len() int           { return len(e.list) }
-func (e *entries[K]) Less(i, j int) bool { return e.list[i].at.Before(e.list[j].at) }
+func (e *entries[K]) Len() int { return len(e.list) }
+
+func (e *entries[K]) Less(i, j int) bool {
+	a, b := &e.list[i], &e.list[j]
+	return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.order, b.order)) < 0
+}
 
 func (e *entries[K]) Swap(i, j int) {
 	e.list[i], e.list[j] = e.list[j], e.list[i]
@@ -72,16 +89,12 @@ func (e *entries[K]) Swap(i, j int) {
 	e.index.Set(e.list[j].key, j)
 }
 
-func (e *entries[K]) Push(x any) {
-	added := x.(entry[K])
-	e.index.Set(added.key, len(e.list))
-	e.list = append(e.list, added)
-}
+func (e *entries[K]) Push(any) {} // Set appends, and fixes the order
 
 func (e *entries[K]) Pop() any {
 	n := len(e.list) - 1
 	e.index.Delete(e.list[n].key)
-	if e.list = slices.Delete(e.list, n, n+1); n < cap(e.list)/8 {
+	if e.list = slices.Delete(e.list, n, n+1); n < cap(e.list)/8 && cap(e.list) > 64 {
 		e.list = append([]entry[K](nil), e.list...)
 	}
 	return nil // the one who removes a key has it

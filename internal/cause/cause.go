@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/wrapped"
 )
 
 // Cause is what one stage knows of a change. The zero value passes the question on to
@@ -107,19 +108,15 @@ func (j *Journal) Mode(at Moment) Cause {
 // StageOf looks through wrappers, and appends the names that it meets to path. The
 // stage is nil if w is not built on one.
 func StageOf(w catacomb.Worker, path []string) (Stage, []string) {
-	for {
+	for w := range wrapped.Layers(w) {
 		if s, ok := w.(Stage); ok {
 			return s, append(path, s.StageName())
 		}
 		if named, ok := w.(interface{ Label() string }); ok {
 			path = append(path, named.Label())
 		}
-		wrapper, ok := w.(interface{ Unwrap() catacomb.Worker })
-		if !ok {
-			return nil, path
-		}
-		w = wrapper.Unwrap()
 	}
+	return nil, path
 }
 
 // Keep makes j the journal of the stage behind w. The constructor of w calls it.

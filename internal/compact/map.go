@@ -77,11 +77,14 @@ func (m *Map[K, V]) All() iter.Seq2[K, V] { return maps.All(m.entries) }
 func (m *Map[K, V]) Keys() iter.Seq[K] { return maps.Keys(m.entries) }
 
 // Clone returns the entries as a new map, which is never nil.
-func (m *Map[K, V]) Clone() map[K]V {
-	if m.entries == nil {
+func (m *Map[K, V]) Clone() map[K]V { return Clone(m.entries) }
+
+// Clone is [maps.Clone], except that the result is never nil.
+func Clone[K comparable, V any](entries map[K]V) map[K]V {
+	if entries == nil {
 		return make(map[K]V)
 	}
-	return maps.Clone(m.entries)
+	return maps.Clone(entries)
 }
 
 // Copy returns a copy of entries that has no more room than it needs.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/internal/cause"
+	"github.com/cidrwatch/cidrwatch/internal/wrapped"
 )
 
 // Source is a watcher that can look now.
@@ -31,7 +32,7 @@ func All(ctx context.Context, w catacomb.Worker) {
 			return
 		}
 		visited[stage.Journal()] = true
-		if source := sourceOf(w); source != nil {
+		if source, ok := wrapped.As[Source](w); ok {
 			sources.Go(func() { source.Reread(ctx) })
 		}
 		for _, input := range stage.Upstream() {
@@ -39,15 +40,4 @@ func All(ctx context.Context, w catacomb.Worker) {
 		}
 	}
 	visit(w)
-}
-
-// sourceOf looks through wrappers, and returns nil if w is no Source.
-func sourceOf(w catacomb.Worker) Source {
-	switch w := w.(type) {
-	case Source:
-		return w
-	case interface{ Unwrap() catacomb.Worker }:
-		return sourceOf(w.Unwrap())
-	}
-	return nil
 }

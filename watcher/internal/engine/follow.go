@@ -7,6 +7,7 @@ import (
 	"github.com/juju/errors"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/wrapped"
 )
 
 // unwrapped is what lies inside a worker's wrappers.
@@ -18,7 +19,7 @@ type unwrapped struct {
 }
 
 func unwrap(w catacomb.Worker) (u unwrapped) {
-	for u.worker = w; ; {
+	for u.worker = range wrapped.Layers(w) {
 		if out, ok := u.worker.(interface{ Node() *Node }); ok {
 			u.node = out.Node()
 			return u
@@ -28,13 +29,9 @@ func unwrap(w catacomb.Worker) (u unwrapped) {
 		} else if _, ok := u.worker.(catacomb.Reporter); ok {
 			u.reports = true
 		}
-		wrapper, ok := u.worker.(interface{ Unwrap() catacomb.Worker })
-		if !ok {
-			u.reports = true // it may have one by other means
-			return u
-		}
-		u.worker = wrapper.Unwrap()
 	}
+	u.reports = true // it may have one by other means
+	return u
 }
 
 // NodeOf returns the stage that w is or wraps, or nil.

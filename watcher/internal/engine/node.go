@@ -69,8 +69,8 @@ func New[T any](name string, policy Policy[T], newBuffer func() Buffer[T]) (*Nod
 }
 
 // Invoke starts a fresh catacomb, which cannot fail.
-func Invoke(site *catacomb.Catacomb, name string, work func() error) {
-	if err := catacomb.Invoke(catacomb.Plan{Name: name, Site: site, Work: work, LogInBackground: true, InheritLabels: true}); err != nil {
+func Invoke(site *catacomb.Catacomb, name string, work func() error, children ...catacomb.Worker) {
+	if err := catacomb.Invoke(catacomb.Plan{Name: name, Site: site, Work: work, Init: children, LogInBackground: true, InheritLabels: true}); err != nil {
 		panic(err)
 	}
 }

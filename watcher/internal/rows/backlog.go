@@ -1,11 +1,6 @@
 package rows
 
-import (
-	"maps"
-	"slices"
-
-	"github.com/cidrwatch/cidrwatch/internal/compact"
-)
+import "github.com/cidrwatch/cidrwatch/internal/compact"
 
 // Merging is the policy for deltas. It keeps the keys that exist, in order to
 // tell a new row from a changed one.
@@ -54,65 +49,41 @@ func (b *Backlog[K, V]) Add(next Change[K, V], unread Delta[K, V], recalled bool
 	if next.empty() {
 		return unread, true
 	}
-	if b.removedAt == nil {
-		unread = b.own(unread)
+	sum := Sum[K, V]{unread, b.removedAt}
+	if b.unseen == nil {
+		sum = b.own(unread)
 	}
-
 	for _, key := range next.Removed {
-		delete(unread.Changed, key)
 		if _, unseen := b.unseen[key]; unseen || b.first {
+			sum.Drop(key)
 			delete(b.unseen, key)
-			continue
-		}
-		if _, again := b.removedAt[key]; !again {
-			b.removedAt[key] = len(unread.Removed)
-			unread.Removed = append(unread.Removed, key)
+		} else {
+			sum.Remove(key)
 		}
 	}
 	for _, key := range next.created {
-		if _, known := b.removedAt[key]; !known && !b.first {
+		if _, known := sum.removedAt[key]; !known && !b.first {
 			b.unseen[key] = struct{}{}
 		}
 	}
 	for key, value := range next.Changed {
-		if i, ok := b.removedAt[key]; ok {
-			unread.Removed = unremove(unread.Removed, b.removedAt, i)
-		}
-		unread.Changed[key] = value
+		sum.Set(key, value)
 	}
-	if b.peak = max(b.peak, len(unread.Changed)); len(unread.Changed) < b.peak/8 {
-		unread.Changed, b.unseen, b.peak = compact.Copy(unread.Changed), compact.Copy(b.unseen), 0
+	if b.removedAt, b.peak = sum.removedAt, max(b.peak, len(sum.Changed)); len(sum.Changed) < b.peak/8 {
+		sum.Changed, b.unseen, b.peak = compact.Copy(sum.Changed), compact.Copy(b.unseen), 0
 	}
-	return unread, b.first || !unread.empty()
+	return sum.Delta, b.first || !sum.empty()
 }
 
 // own returns a private copy of the delta on offer.
-func (b *Backlog[K, V]) own(shared Delta[K, V]) Delta[K, V] {
+func (b *Backlog[K, V]) own(shared Delta[K, V]) (sum Sum[K, V]) {
 	b.unseen = make(map[K]struct{}, len(b.created))
 	for _, key := range b.created {
 		b.unseen[key] = struct{}{}
 	}
-	b.created, b.peak = nil, len(shared.Changed)
-	b.removedAt = make(map[K]int, len(shared.Removed))
-	for i, key := range shared.Removed {
-		b.removedAt[key] = i
+	b.created, b.peak, sum.Changed = nil, len(shared.Changed), compact.Clone(shared.Changed)
+	for _, key := range shared.Removed {
+		sum.Remove(key)
 	}
-	return Delta[K, V]{Changed: Clone(shared.Changed), Removed: slices.Clone(shared.Removed)}
-}
-
-// unremove takes the i'th key out of removed, and out of its index.
-func unremove[K comparable](removed []K, index map[K]int, i int) []K {
-	last := len(removed) - 1
-	index[removed[last]] = i
-	delete(index, removed[i])
-	removed[i] = removed[last]
-	return removed[:last]
-}
-
-// Clone is maps.Clone, except that the result is never nil.
-func Clone[K comparable, V any](rows map[K]V) map[K]V {
-	if rows == nil {
-		return make(map[K]V)
-	}
-	return maps.Clone(rows)
+	return sum
 }

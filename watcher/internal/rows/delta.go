@@ -61,3 +61,36 @@ func Record[K comparable, V, R any](table *compact.Map[K, R], d Delta[K, V], who
 	}
 	return c
 }
+
+// Sum adds up changes in a Delta that it owns, at O(1) each. The zero value is no change.
+type Sum[K comparable, V any] struct {
+	Delta[K, V]
+	removedAt map[K]int // the index of each key in Removed
+}
+
+// Set adds or replaces a row.
+func (s *Sum[K, V]) Set(key K, value V) {
+	if s.Drop(key); s.Changed == nil {
+		s.Changed = make(map[K]V)
+	}
+	s.Changed[key] = value
+}
+
+// Remove removes a row.
+func (s *Sum[K, V]) Remove(key K) {
+	if s.Drop(key); s.removedAt == nil {
+		s.removedAt = make(map[K]int)
+	}
+	s.removedAt[key], s.Removed = len(s.Removed), append(s.Removed, key)
+}
+
+// Drop takes back what the sum says of a row.
+func (s *Sum[K, V]) Drop(key K) {
+	delete(s.Changed, key)
+	if i, ok := s.removedAt[key]; ok {
+		last := len(s.Removed) - 1
+		s.removedAt[s.Removed[last]], s.Removed[i] = i, s.Removed[last]
+		s.Removed = s.Removed[:last]
+		delete(s.removedAt, key)
+	}
+}

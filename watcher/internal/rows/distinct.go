@@ -10,12 +10,11 @@ import (
 // Distinct is the policy that offers only rows which differ. It keeps the rows that the reader
 // holds, and applies each delta to them once that has been read.
 type Distinct[K comparable, V any] struct {
-	Equal     func(a, b V) bool
-	held      compact.Map[K, heldRow[V]]
-	started   bool        // the reader has had a delta
-	offered   Delta[K, V] // the last on offer
-	onOffer   bool
-	removedAt map[K]int // the index of each key in its Removed
+	Equal   func(a, b V) bool
+	held    compact.Map[K, heldRow[V]]
+	started bool      // the reader has had a delta
+	offered Sum[K, V] // the last on offer
+	onOffer bool
 }
 
 type heldRow[V any] struct {
@@ -28,7 +27,10 @@ func (d *Distinct[K, V]) Fold(next Delta[K, V], whole bool, unread Delta[K, V], 
 	if !recalled {
 		d.noteRead()
 	} else if len(unread.Removed) > len(d.offered.Removed) {
-		d.restoreRemovals(unread.Removed)
+		for _, key := range unread.Removed { // undoes forgetRemovals, as the offer was not read after all
+			d.held.Set(key, heldRow[V]{})
+			d.offered.Remove(key)
+		}
 	}
 	if whole {
 		next.Removed = slices.Clone(next.Removed)
@@ -39,16 +41,22 @@ func (d *Distinct[K, V]) Fold(next Delta[K, V], whole bool, unread Delta[K, V], 
 		}
 	}
 	for key, value := range next.Changed {
-		d.set(key, value)
+		if held := d.held.At(key); held.known && d.Equal(held.value, value) {
+			d.offered.Drop(key)
+		} else {
+			d.offered.Set(key, value)
+		}
 	}
 	for _, key := range next.Removed {
-		d.remove(key)
+		if d.offered.Drop(key); d.held.Has(key) {
+			d.offered.Remove(key)
+		}
 	}
 	if d.offered.Changed == nil && (!d.started || len(d.offered.Removed) > 0) {
 		d.offered.Changed = make(map[K]V)
 	}
 	d.onOffer = !d.started || !d.offered.empty()
-	offered := d.offered
+	offered := d.offered.Delta
 	if len(next.Removed) > 64 && len(next.Removed) > d.held.Len()/2 {
 		d.forgetRemovals()
 	}
@@ -62,7 +70,7 @@ func (d *Distinct[K, V]) noteRead() {
 		d.held.Set(key, heldRow[V]{value, true})
 	}
 	d.forgetRemovals()
-	d.started, d.offered = d.started || d.onOffer, Delta[K, V]{}
+	d.started, d.offered = d.started || d.onOffer, Sum[K, V]{}
 }
 
 // forgetRemovals drops the rows that the offer removes. After a mass removal that is
@@ -71,37 +79,5 @@ func (d *Distinct[K, V]) forgetRemovals() {
 	for _, key := range d.offered.Removed {
 		d.held.Delete(key)
 	}
-	d.offered.Removed, d.removedAt = nil, nil
-}
-
-// restoreRemovals undoes forgetRemovals for an offer that was not read after all.
-func (d *Distinct[K, V]) restoreRemovals(removed []K) {
-	for _, key := range removed {
-		d.held.Set(key, heldRow[V]{})
-		d.remove(key)
-	}
-}
-
-func (d *Distinct[K, V]) set(key K, value V) {
-	if i, ok := d.removedAt[key]; ok {
-		d.offered.Removed = unremove(d.offered.Removed, d.removedAt, i)
-	}
-	if held := d.held.At(key); held.known && d.Equal(held.value, value) {
-		delete(d.offered.Changed, key)
-	} else if d.offered.Changed == nil {
-		d.offered.Changed = map[K]V{key: value}
-	} else {
-		d.offered.Changed[key] = value
-	}
-}
-
-func (d *Distinct[K, V]) remove(key K) {
-	delete(d.offered.Changed, key)
-	if _, already := d.removedAt[key]; already || !d.held.Has(key) {
-		return
-	}
-	if d.removedAt == nil {
-		d.removedAt = make(map[K]int)
-	}
-	d.removedAt[key], d.offered.Removed = len(d.offered.Removed), append(d.offered.Removed, key)
+	d.offered.Removed, d.offered.removedAt = nil, nil
 }

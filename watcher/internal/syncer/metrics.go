@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,11 +23,13 @@ func (l *Loop[K, V]) Metrics() map[string]float64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c, behind := &l.counts, 0.0
-	for _, tickets := range append([]queue[*job[K, V]]{l.sched.running}, l.sched.queues[:laneRepair]...) {
-		for _, t := range tickets {
-			if j := t.job; j.applied != j.version && j != l.listing {
-				behind = max(behind, time.Since(j.behindSince).Seconds())
-			}
+	tickets := slices.Clone(l.sched.running)
+	for lane := range laneRepair {
+		tickets = slices.AppendSeq(tickets, l.sched.queues[lane].Keys())
+	}
+	for _, t := range tickets {
+		if j := t.job; j.applied != j.version && j != l.listing {
+			behind = max(behind, time.Since(j.behindSince).Seconds())
 		}
 	}
 	metrics := map[string]float64{

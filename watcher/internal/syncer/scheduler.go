@@ -1,10 +1,11 @@
 package syncer
 
 import (
-	"container/heap"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/cidrwatch/cidrwatch/internal/agenda"
 )
 
 // A lane is a queue of the calls of one kind. A lane goes ahead of those after it.
@@ -48,11 +49,8 @@ var lanes = [laneCount]struct {
 type ticket[J any] struct {
 	job J
 
-	lane   lane
-	queued bool
-	index  int       // in the lane
-	due    time.Time // with order, its place there
-	order  uint64
+	lane lane
+	due  time.Time
 
 	running, interrupted bool
 	overdue              time.Time // when the call may be interrupted
@@ -65,9 +63,8 @@ type scheduler[J any] struct {
 	strict   bool      // no work will be added, so no lane can starve
 	idle     sync.Cond // the goroutines that have no call to make
 
-	queues  [laneCount]queue[J]
+	queues  [laneCount]agenda.Agenda[*ticket[J]]
 	yielded [laneCount]int
-	issued  uint64
 	running []*ticket[J]
 	inPool  [patient + 1]int
 
@@ -77,32 +74,21 @@ type scheduler[J any] struct {
 
 // put moves a ticket to a lane, unless it is there with the same time.
 func (s *scheduler[J]) put(t *ticket[J], l lane, due time.Time) {
-	if t.queued && t.lane == l && t.due.Equal(due) {
-		return
-	}
-	s.remove(t)
-	s.issued++
-	t.queued, t.lane, t.due, t.order = true, l, due, s.issued
-	heap.Push(&s.queues[l], t)
-}
-
-func (s *scheduler[J]) remove(t *ticket[J]) {
-	if t.queued {
-		t.queued = false
-		heap.Remove(&s.queues[t.lane], t.index)
+	if t.lane != l || !t.due.Equal(due) || !s.queues[l].Has(t) {
+		s.queues[t.lane].Delete(t)
+		t.lane, t.due = l, due
+		s.queues[l].Set(t, due)
 	}
 }
 
 // head returns the first ticket of a lane, if the lane's pool has room for it.
 func (s *scheduler[J]) head(l lane) *ticket[J] {
-	if len(s.queues[l]) == 0 {
-		return nil
-	}
 	if p := lanes[l].pool; p != urgent &&
 		(s.inPool[p] >= max(1, s.parallel/2) || s.inPool[background]+s.inPool[patient] >= max(1, s.parallel-1)) {
 		return nil
 	}
-	return s.queues[l][0]
+	t, _, _ := s.queues[l].First()
+	return t
 }
 
 // start returns the ticket whose call is to run now, if any. The caller sets its overdue
@@ -116,7 +102,7 @@ func (s *scheduler[J]) start(now time.Time) (next *ticket[J]) {
 		}
 	}
 	if next != nil {
-		s.remove(next)
+		s.queues[next.lane].Delete(next)
 		s.yielded[next.lane], next.running, next.interrupted = 0, true, false
 		s.running = append(s.running, next)
 		s.inPool[lanes[next.lane].pool]++
@@ -130,7 +116,9 @@ func (s *scheduler[J]) finish(t *ticket[J]) {
 	s.inPool[lanes[t.lane].pool]--
 }
 
-func (s *scheduler[J]) urgentWaiting() int { return len(s.queues[laneNew]) + len(s.queues[laneRetry]) }
+func (s *scheduler[J]) urgentWaiting() int {
+	return s.queues[laneNew].Len() + s.queues[laneRetry].Len()
+}
 
 // advance must follow each change. It wakes a goroutine for a ticket that is due or, if
 // all are busy and an urgent one is due, interrupts a call that is overdue. Otherwise it
@@ -204,37 +192,6 @@ func (s *scheduler[J]) stopTimer() {
 
 // clear empties the lanes.
 func (s *scheduler[J]) clear() {
-	for _, t := range slices.Concat(s.queues[:]...) {
-		t.queued = false
-	}
 	clear(s.queues[:])
 	s.stopTimer()
-}
-
-// queue is a heap of tickets, earliest first.
-type queue[J any] []*ticket[J]
-
-func (q queue[J]) Len() int { return len(q) }
-
-func (q queue[J]) Less(i, j int) bool {
-	order := q[i].due.Compare(q[j].due)
-	return order < 0 || order == 0 && q[i].order < q[j].order
-}
-
-func (q queue[J]) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].index, q[j].index = i, j
-}
-
-func (q *queue[J]) Push(x any) {
-	t := x.(*ticket[J])
-	t.index, *q = len(*q), append(*q, t)
-}
-
-func (q *queue[J]) Pop() any {
-	n := len(*q) - 1
-	if *q = slices.Delete(*q, n, n+1); n < cap(*q)/8 && cap(*q) > 64 {
-		*q = append(queue[J](nil), *q...)
-	}
-	return nil // the one who removes a ticket has it
 }
