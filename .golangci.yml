@@ -20,15 +20,23 @@ linters:
         catacomb-and-setutil:
           files: ["**/catacomb/*.go", "**/setutil/**.go", "!$test"]
           list-mode: lax
-          deny: [{pkg: github.com/cidrwatch/cidrwatch/watcher}, {pkg: github.com/cidrwatch/cidrwatch/egress}, {pkg: github.com/cidrwatch/cidrwatch/adapters}]
+          deny: [{pkg: github.com/cidrwatch/cidrwatch/watcher}, {pkg: github.com/cidrwatch/cidrwatch/egress}, {pkg: github.com/cidrwatch/cidrwatch/blocklist}, {pkg: github.com/cidrwatch/cidrwatch/adapters}]
         watcher:
           files: ["**/watcher/**.go", "!$test"]
           list-mode: lax
-          deny: [{pkg: github.com/cidrwatch/cidrwatch/setutil}, {pkg: github.com/cidrwatch/cidrwatch/egress}, {pkg: github.com/cidrwatch/cidrwatch/adapters}]
+          deny: [{pkg: github.com/cidrwatch/cidrwatch/setutil}, {pkg: github.com/cidrwatch/cidrwatch/egress}, {pkg: github.com/cidrwatch/cidrwatch/blocklist}, {pkg: github.com/cidrwatch/cidrwatch/adapters}]
         egress:
           files: ["**/egress/*.go", "**/egress/internal/**.go", "!$test", "!**/examples/**"]
           list-mode: lax
+          deny: [{pkg: github.com/cidrwatch/cidrwatch/blocklist}, {pkg: github.com/cidrwatch/cidrwatch/adapters}]
+        blocklist:
+          files: ["**/blocklist/*.go", "!$test", "!**/examples/**"]
+          list-mode: lax
           deny: [{pkg: github.com/cidrwatch/cidrwatch/adapters}]
+        blocklist-blocked:
+          files: ["**/blocklist/internal/blocked/*.go", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/cidrwatch/cidrwatch/blocklist}, {pkg: github.com/cidrwatch/cidrwatch/egress}, {pkg: github.com/cidrwatch/cidrwatch/adapters}]
         watcher-engine-rows-backoff:
           files: ["**/watcher/internal/engine/*.go", "**/watcher/internal/rows/*.go", "**/watcher/internal/backoff/*.go", "!$test"]
           list-mode: lax
@@ -52,8 +60,8 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/cidrwatch/cidrwatch/egress}]
           allow: [github.com/cidrwatch/cidrwatch/egress/internal/audit, github.com/cidrwatch/cidrwatch/egress/internal/diff]
-        egress-fleet-shape:
-          files: ["**/egress/internal/fleet/*.go", "**/egress/internal/shape/*.go", "!$test"]
+        egress-fleet-shape-guard:
+          files: ["**/egress/internal/fleet/*.go", "**/egress/internal/shape/*.go", "**/egress/internal/guard/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/cidrwatch/cidrwatch/egress}]
           allow: [github.com/cidrwatch/cidrwatch/egress/internal/join, github.com/cidrwatch/cidrwatch/egress/internal/audit, github.com/cidrwatch/cidrwatch/egress/internal/diff]
@@ -67,18 +75,13 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/cidrwatch/cidrwatch/egress}]
           allow: [github.com/cidrwatch/cidrwatch/egress/internal/diff]
-        egress-guard:
-          files: ["**/egress/internal/guard/*.go", "!$test"]
-          list-mode: lax
-          deny: [{pkg: github.com/cidrwatch/cidrwatch/egress}]
-          allow: [github.com/cidrwatch/cidrwatch/egress/internal/audit, github.com/cidrwatch/cidrwatch/egress/internal/diff, github.com/cidrwatch/cidrwatch/egress/internal/ident]
         egress-grants:
           files: ["**/egress/internal/grants/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/cidrwatch/cidrwatch/egress}]
-          allow: [github.com/cidrwatch/cidrwatch/egress/internal/audit, github.com/cidrwatch/cidrwatch/egress/internal/ident]
-        egress-blocked-diff-ident:
-          files: ["**/egress/internal/blocked/*.go", "**/egress/internal/diff/*.go", "**/egress/internal/ident/*.go", "!$test"]
+          allow: [github.com/cidrwatch/cidrwatch/egress/internal/join, github.com/cidrwatch/cidrwatch/egress/internal/audit]
+        egress-diff:
+          files: ["**/egress/internal/diff/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/cidrwatch/cidrwatch/egress}]
         feed-reading:

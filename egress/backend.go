@@ -107,7 +107,7 @@ func NewFromBackend(cfg BackendConfig) (*Watcher, error) {
 	case cfg.ResolveEvery < 0 || cfg.Timeout < 0:
 		return nil, errors.NotValidf("negative ResolveEvery or Timeout")
 	}
-	return startJoin("egress", func(s *watcher.Stage[setutil.Set]) (joined, error) {
+	return startSets("egress", func(s *watcher.Stage[setutil.Set]) (state, error) {
 		return backend.Join(s, backend.Config{
 			Backend: cfg.Backend, Relation: cfg.Relation, Resolver: cfg.Resolver, Application: cfg.Application, Backoff: cfg.Backoff,
 			ResolveEvery: cmp.Or(cfg.ResolveEvery, time.Minute), Timeout: cmp.Or(cfg.Timeout, time.Minute),

@@ -11,14 +11,13 @@
 //	one set     New, NewFromBackend, Shape, Strings
 //	many sets   NewGroups, ShapeGroups, ShareGroups, Unite, UniteBy
 //	safety      NewGuard, NewGrants, Plan
-//	blocking    NewBlocker, whose Blocklist only blocking targets take
 //	asking why  Explain, Audit
 //	targets     RuleTarget, InstalledReader, ChangeBetween
 //
 // [New] joins the three into one coalesced set, and [NewGroups] into one for each group
 // of units. [NewFromBackend] is New for a host whose backend notifies and is then asked,
 // as Juju's does. [Shape] unites sets, lingers on departures, excludes, bounds and fits
-// a quota.
+// a quota. For lists of addresses to shut out, see package blocklist.
 //
 // Each keeps the contract of package watcher, and admits no address from a state of its
 // inputs that never was. A change costs O(log n) plus the CIDRs that change, and successive

@@ -8,7 +8,7 @@ import (
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/join"
 	"github.com/cidrwatch/cidrwatch/internal/cause"
-	"github.com/cidrwatch/cidrwatch/watcher"
+	"github.com/cidrwatch/cidrwatch/internal/wrapped"
 )
 
 // Reason says why an address is in a set or out of it.
@@ -113,15 +113,8 @@ func Explain(w catacomb.Worker, addr netip.Addr) (all []Explanation) {
 }
 
 func explainers(w catacomb.Worker) (found []Explainer) {
-	for inner := w; inner != nil; {
-		if e, ok := inner.(Explainer); ok {
-			return []Explainer{e}
-		}
-		wrapper, ok := inner.(interface{ Unwrap() catacomb.Worker })
-		if !ok {
-			break
-		}
-		inner = wrapper.Unwrap()
+	if e, ok := wrapped.As[Explainer](w); ok {
+		return []Explainer{e}
 	}
 	if stage, _ := cause.StageOf(w, nil); stage != nil {
 		for _, input := range stage.Upstream() {
@@ -135,29 +128,25 @@ func explainers(w catacomb.Worker) (found []Explainer) {
 // every unit, and the watcher waits meanwhile, so it is for people and not for
 // hot paths.
 func (w *Watcher) Explain(addr netip.Addr) Explanation {
-	return explainIn(w.stage, addr, w.state)
-}
-
-// explainer is the state of a Watcher.
-type explainer interface {
-	// explain also returns the inputs that may have more to say.
-	explain(addr netip.Addr) (Explanation, []catacomb.Worker)
-}
-
-// explainIn asks the state of a stage, and then its inputs.
-func explainIn[T any](s *watcher.Stage[T], addr netip.Addr, state explainer) Explanation {
-	addr = plain(addr)
-	e := Explanation{Reason: Stopped}
-	var inputs []catacomb.Worker
-	s.Do(func() error {
-		e, inputs = state.explain(addr)
-		return nil
-	})
-	e.Addr = addr
+	e, inputs := w.explain("", addr)
 	for _, input := range inputs {
-		e.Inputs = append(e.Inputs, Explain(input, addr)...)
+		e.Inputs = append(e.Inputs, Explain(input, e.Addr)...)
 	}
 	return e
+}
+
+// explain asks the stage, and also returns the inputs that may have more to say.
+func (r *running[T]) explain(group string, addr netip.Addr) (Explanation, []catacomb.Worker) {
+	a := join.Answer{Reason: string(Stopped)}
+	r.stage.Do(func() error {
+		a = r.state.Explain(group, plain(addr))
+		return nil
+	})
+	e := Explanation{Addr: plain(addr), Group: group, In: a.In, Reason: Reason(a.Reason), Detail: a.Detail}
+	for _, p := range a.Units {
+		e.Units = append(e.Units, Placement(p))
+	}
+	return e, a.Inputs
 }
 
 // plain returns the address as a set holds it.
@@ -166,19 +155,4 @@ func plain(addr netip.Addr) netip.Addr {
 		return addr.Unmap()
 	}
 	return addr
-}
-
-// answerer is the explainer of a join.
-type answerer func(netip.Addr) join.Answer
-
-func (f answerer) explain(addr netip.Addr) (Explanation, []catacomb.Worker) {
-	return explanationOf(f(addr))
-}
-
-func explanationOf(a join.Answer) (Explanation, []catacomb.Worker) {
-	e := Explanation{In: a.In, Reason: Reason(a.Reason), Detail: a.Detail}
-	for _, p := range a.Units {
-		e.Units = append(e.Units, Placement(p))
-	}
-	return e, a.Inputs
 }

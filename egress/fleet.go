@@ -73,7 +73,7 @@ type Config struct {
 //	machines  ─{m}───────✗·················{n}──
 //	out       ─[m]─────────────────────────[n]──
 func New(cfg Config) (*Watcher, error) {
-	return startJoin("egress", func(s *watcher.Stage[setutil.Set]) (joined, error) {
+	return startSets("egress", func(s *watcher.Stage[setutil.Set]) (state, error) {
 		return fleet.NewAll(s, fleet.Config[Unit, Machine](cfg), nil)
 	})
 }

@@ -2,17 +2,15 @@ package egress
 
 import (
 	"fmt"
-	"net/netip"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/juju/errors"
 
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/grants"
-	"github.com/cidrwatch/cidrwatch/egress/internal/ident"
+	"github.com/cidrwatch/cidrwatch/egress/internal/join"
+	"github.com/cidrwatch/cidrwatch/internal/ident"
 	"github.com/cidrwatch/cidrwatch/internal/statefile"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -28,8 +26,8 @@ const (
 
 // Why an address is in the set of [Grants], or out of it.
 const (
-	Granted Reason = "a grant admits it"
-	NoGrant Reason = "no grant has it"
+	Granted Reason = join.Granted // a grant admits it
+	NoGrant Reason = join.NoGrant // no grant has it
 )
 
 const maxReasonBytes = 1024
@@ -43,11 +41,7 @@ type Grant struct {
 }
 
 // String returns the grant on one line, with its reason quoted.
-func (g Grant) String() string { return fmt.Sprintf("%v: %s", g.Addresses, g.describe()) }
-
-func (g Grant) describe() string {
-	return fmt.Sprintf("grant %s until %s, for %q", g.ID, g.Until.UTC().Format(time.RFC3339), g.Reason)
-}
+func (g Grant) String() string { return fmt.Sprintf("%v: %v", g.Addresses, grants.Grant(g)) }
 
 // GrantsConfig configures [NewGrants]. The zero value keeps grants in memory.
 type GrantsConfig struct {
@@ -105,19 +99,18 @@ func newGrants(cfg GrantsConfig, clock grants.Clock) (_ *Grants, err error) {
 		return nil, errors.NotValidf("negative MaxDuration")
 	}
 	g := &Grants{clock: &clock, limit: cfg.MaxDuration}
-	g.Watcher, err = startSets("grants", func(stage *watcher.Stage[setutil.Set]) (explainer, error) {
+	g.Watcher, err = startSets("grants", func(stage *watcher.Stage[setutil.Set]) (state, error) {
 		if g.table = grants.New(stage, clock); cfg.Path != "" {
 			if err := g.table.Load(cfg.Path, cfg.ReadOnly); err != nil {
 				return nil, err
 			}
 		}
 		g.table.Update()
-		return g, nil
+		return g.table, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	g.table.KeepJournal(g)
 	return g, nil
 }
 
@@ -198,17 +191,4 @@ func (g *Grants) List() (list []Grant) {
 		return nil
 	})
 	return list
-}
-
-func (g *Grants) explain(addr netip.Addr) (Explanation, []catacomb.Worker) {
-	var admitting []string
-	for _, grant := range slices.Backward(g.table.List()) {
-		if grant.Addresses.Contains(addr) {
-			admitting = append(admitting, Grant(grant).describe())
-		}
-	}
-	if len(admitting) == 0 {
-		return Explanation{Reason: NoGrant}, nil
-	}
-	return Explanation{In: true, Reason: Granted, Detail: strings.Join(admitting, "; ")}, nil
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/egress/internal/grants"
-	"github.com/cidrwatch/cidrwatch/egress/internal/ident"
+	"github.com/cidrwatch/cidrwatch/internal/ident"
 	"github.com/cidrwatch/cidrwatch/internal/statefile"
 )
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/fleet"
 	"github.com/cidrwatch/cidrwatch/egress/internal/join"
 	"github.com/cidrwatch/cidrwatch/setutil"
@@ -51,43 +50,43 @@ type GroupsConfig struct {
 //	groups  ─{web, db}─────────────────────────────────{-db}─
 //	out     ─{web:[a] db:[b]}───────{web:[a b] db:[]}──{-db}─
 func NewGroups(cfg GroupsConfig) (*Groups, error) {
-	return startGroups("groups", func(s *watcher.Stage[join.Sets]) (joined, error) {
+	return startGroups("groups", func(s *watcher.Stage[join.Sets]) (groupsState, error) {
 		return fleet.NewGrouped(s, fleet.Config[Unit, Machine]{Units: cfg.Units, Machines: cfg.Machines, Overrides: cfg.Overrides}, cfg.Groups)
 	})
 }
 
 // Groups is a [watcher.Watcher] of address sets by name that can explain itself.
 type Groups struct {
-	lifecycle
-	changes <-chan watcher.Delta[string, setutil.Set]
-	stage   *watcher.Stage[watcher.Delta[string, setutil.Set]]
-	state   joined
+	running[watcher.Delta[string, setutil.Set]]
+	sets groupsState
 }
 
-func startGroups(name string, setup func(*watcher.Stage[join.Sets]) (joined, error)) (_ *Groups, err error) {
+type groupsState interface {
+	state
+	Containing(addr netip.Addr) []string
+}
+
+func startGroups(name string, setup func(*watcher.Stage[join.Sets]) (groupsState, error)) (*Groups, error) {
 	g := new(Groups)
-	g.changes, g.lifecycle, err = start(name, func(s *watcher.Stage[join.Sets]) (err error) {
+	if err := g.start(name, func(s *watcher.Stage[join.Sets]) (_ state, err error) {
 		watcher.EmitDistinctRows(s, setutil.Set.Equal)
-		g.stage = s
-		g.state, err = setup(s)
-		return err
-	})
-	if err != nil {
+		g.sets, err = setup(s)
+		return g.sets, err
+	}); err != nil {
 		return nil, err
 	}
-	g.state.Notes().Keep(g, g.state.Describe)
 	return g, nil
 }
 
 // Changes returns the channel of changes to the sets. It is closed when the watcher
 // stops.
-func (g *Groups) Changes() <-chan watcher.Delta[string, setutil.Set] { return g.changes }
+func (g *Groups) Changes() <-chan watcher.Delta[string, setutil.Set] { return g.worker.Changes() }
 
 // Containing returns the names of the groups whose newest set has addr, in order. It
 // looks at every group, and the watcher waits meanwhile.
 func (g *Groups) Containing(addr netip.Addr) (names []string) {
 	g.stage.Do(func() error {
-		names = g.state.Containing(plain(addr))
+		names = g.sets.Containing(plain(addr))
 		return nil
 	})
 	slices.Sort(names)
@@ -97,14 +96,7 @@ func (g *Groups) Containing(addr netip.Addr) (names []string) {
 // ExplainGroup says why addr is in the newest set of a group, or why it is out. The
 // watcher waits meanwhile, so it is for people and not for hot paths.
 func (g *Groups) ExplainGroup(name string, addr netip.Addr) Explanation {
-	addr = plain(addr)
-	e := Explanation{Reason: Stopped}
-	var inputs []catacomb.Worker
-	g.stage.Do(func() error {
-		e, inputs = explanationOf(g.state.Explain(name, addr))
-		return nil
-	})
-	e.Addr, e.Group = addr, name
+	e, inputs := g.explain(name, addr)
 	for _, input := range inputs {
 		for _, explainer := range explainers(input) {
 			if groups, ok := explainer.(*Groups); ok {
@@ -113,7 +105,7 @@ func (g *Groups) ExplainGroup(name string, addr netip.Addr) Explanation {
 					continue
 				}
 			}
-			e.Inputs = append(e.Inputs, explainer.Explain(addr))
+			e.Inputs = append(e.Inputs, explainer.Explain(e.Addr))
 		}
 	}
 	return e

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net/netip"
 	"time"
 
 	"github.com/juju/errors"
 
-	"github.com/cidrwatch/cidrwatch/catacomb"
-	"github.com/cidrwatch/cidrwatch/egress/internal/grants"
 	"github.com/cidrwatch/cidrwatch/egress/internal/guard"
+	"github.com/cidrwatch/cidrwatch/egress/internal/join"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -24,7 +22,7 @@ const (
 	ErrNotPending = guard.ErrNotPending
 
 	// ErrStopped is the cause when a [Guard] or [Grants] is asked to act after its end.
-	ErrStopped = grants.ErrStopped
+	ErrStopped = join.ErrStopped
 )
 
 // GuardConfig says which changes a [Guard] holds back. It needs at least one limit.
@@ -135,24 +133,19 @@ func NewGuard(w watcher.Watcher[setutil.Set], cfg GuardConfig) (_ *Guard, err er
 		MaxRemoved: cfg.MaxRemoved, MaxAdded: cfg.MaxAdded, Floor: max(cmp.Or(cfg.Floor, 4), 0),
 		Window: cmp.Or(cfg.Window, time.Hour), PassAfter: cfg.PassAfter,
 	}
-	if b := cfg.Baseline; b != nil {
-		inner.Baseline = &guard.Baseline{Set: b.Set, Confirmed: b.Confirmed}
-		for _, e := range b.Earlier {
-			inner.Baseline.Earlier = append(inner.Baseline.Earlier, guard.Earlier(e))
-		}
-	}
 	g := new(Guard)
-	g.Watcher, err = startSets("guard", func(stage *watcher.Stage[setutil.Set]) (explainer, error) {
+	g.Watcher, err = startSets("guard", func(stage *watcher.Stage[setutil.Set]) (state, error) {
 		if w == nil {
 			return nil, errors.NotValidf("nil input")
 		}
-		g.guard = guard.New(stage, w, inner)
-		return guardExplainer{g.guard, w}, cfg.validate()
+		if g.guard = guard.New(stage, w, inner); cfg.Baseline != nil {
+			guard.Restore(g.guard, cfg.Baseline.Set, cfg.Baseline.Confirmed, cfg.Baseline.Earlier)
+		}
+		return g.guard, cfg.validate()
 	})
 	if err != nil {
 		return nil, err
 	}
-	g.guard.KeepJournal(g)
 	return g, nil
 }
 
@@ -201,44 +194,13 @@ func (g *Guard) Pending() (PendingChange, bool) {
 // result. If the change is now another, it releases nothing and the cause is
 // [ErrNotPending]. A set that is already on its way to the guard counts as a change:
 // Approve waits up to 50 ms for it.
-func (g *Guard) Approve(id string) error {
-	if answered, err := g.guard.Approve(id); answered {
-		return err
-	}
-	return ErrStopped
-}
+func (g *Guard) Approve(id string) error { return g.guard.Approve(id) }
 
 // Baseline returns what a guard after a restart should start from, or nil before the
 // first event. It still works once the guard has stopped. file.Remember calls it.
 func (g *Guard) Baseline() *Baseline {
-	inner, ready := g.guard.Baseline()
-	if !ready {
-		return nil
+	if set, confirmed, earlier := guard.Baseline[EarlierSet](g.guard); !confirmed.IsZero() {
+		return &Baseline{set, confirmed, earlier}
 	}
-	b := &Baseline{Set: inner.Set, Confirmed: inner.Confirmed}
-	for _, e := range inner.Earlier {
-		b.Earlier = append(b.Earlier, EarlierSet(e))
-	}
-	return b
-}
-
-type guardExplainer struct {
-	guard *guard.Guard
-	input catacomb.Worker
-}
-
-func (g guardExplainer) explain(addr netip.Addr) (Explanation, []catacomb.Worker) {
-	s := g.guard.Status()
-	e := Explanation{In: s.Accepted.Contains(addr), Reason: NoInput}
-	switch listed := s.Proposed.Contains(addr); {
-	case !s.Ready:
-		e.Reason, e.Detail = NotReady, "waiting for the guard's input"
-	case e.In && !listed:
-		e.Reason, e.Detail = Held, fmt.Sprintf("its removal awaits approval as %s: %s", s.ID, s.Reason)
-	case !e.In && listed:
-		e.Reason, e.Detail = Held, fmt.Sprintf("its addition awaits approval as %s: %s", s.ID, s.Reason)
-	case e.In:
-		e.Reason = InInput
-	}
-	return e, []catacomb.Worker{g.input}
+	return nil
 }

@@ -58,7 +58,7 @@ type ShapeConfig struct {
 //	out      ─{a}──{a b}──────────{b}────{b c}───{c}──
 //	                      └linger┘
 func Shape(cfg ShapeConfig) (*Watcher, error) {
-	return startJoin("shape", func(s *watcher.Stage[setutil.Set]) (joined, error) { return shape.NewOne(s, shape.Config(cfg)) })
+	return startSets("shape", func(s *watcher.Stage[setutil.Set]) (state, error) { return shape.NewOne(s, shape.Config(cfg)) })
 }
 
 // ShapeGroups is [Shape] for each set of a changing table, in one stage. The Inputs of
@@ -72,7 +72,7 @@ func Shape(cfg ShapeConfig) (*Watcher, error) {
 // A change to a group costs what it does in Shape. A change to the exclusions or to one
 // of the Inputs costs that for every group.
 func ShapeGroups(groups watcher.Watcher[watcher.Delta[string, setutil.Set]], cfg ShapeConfig) (*Groups, error) {
-	return startGroups("shape groups", func(s *watcher.Stage[join.Sets]) (joined, error) {
+	return startGroups("shape groups", func(s *watcher.Stage[join.Sets]) (groupsState, error) {
 		return shape.NewMany(s, groups, shape.Config(cfg))
 	})
 }

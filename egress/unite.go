@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -21,43 +22,48 @@ import (
 //	sets  ─{a:[1] b:[2]}──{a:[3]}──{-b}─
 //	out   ─[1 2]──────────[2 3]────[3]──
 func Unite[K comparable](sets watcher.Watcher[watcher.Delta[K, setutil.Set]]) watcher.Watcher[setutil.Set] {
-	w, _ := startSets("unite", func(s *watcher.Stage[setutil.Set]) (explainer, error) { // it cannot fail
-		var (
-			rows   compact.Map[K, setutil.Set]
-			united setutil.Counted
-			heard  bool
-		)
+	w, _ := startSets("unite", func(s *watcher.Stage[setutil.Set]) (state, error) { // it cannot fail
+		u := &union[K]{input: sets}
 		watcher.Follow(s, "", sets, func(d watcher.Delta[K, setutil.Set]) error {
 			for key, set := range d.Changed {
-				diff.Recount(&united, rows.At(key), set)
-				rows.Set(key, set)
+				diff.Recount(&u.counted, u.rows.At(key), set)
+				u.rows.Set(key, set)
 			}
 			for _, key := range d.Removed {
-				diff.Recount(&united, rows.At(key), setutil.Set{})
-				rows.Delete(key)
+				diff.Recount(&u.counted, u.rows.At(key), setutil.Set{})
+				u.rows.Delete(key)
 			}
-			s.Emit(united.Snapshot())
-			heard = true
+			s.Emit(u.counted.Snapshot())
+			u.heard = true
 			return nil
 		})
-		return answerer(func(addr netip.Addr) join.Answer {
-			var names []string
-			for key, set := range rows.All() {
-				if set.Contains(addr) {
-					names = append(names, fmt.Sprint("row ", key))
-				}
-			}
-			slices.Sort(names)
-			a := join.Answer{In: names != nil, Reason: join.NoInput, Detail: strings.Join(names, ", "), Inputs: []catacomb.Worker{sets}}
-			if a.In {
-				a.Reason = join.InInput
-			} else if !heard {
-				a.Reason = join.NotReady
-			}
-			return a
-		}), nil
+		return u, nil
 	})
 	return w
+}
+
+type union[K comparable] struct {
+	input   catacomb.Worker
+	rows    compact.Map[K, setutil.Set]
+	counted setutil.Counted
+	heard   bool
+}
+
+func (u *union[K]) Explain(_ string, addr netip.Addr) join.Answer {
+	var names []string
+	for key, set := range u.rows.All() {
+		if set.Contains(addr) {
+			names = append(names, fmt.Sprint("row ", key))
+		}
+	}
+	slices.Sort(names)
+	a := join.Answer{In: names != nil, Reason: join.NoInput, Detail: strings.Join(names, ", "), Inputs: []catacomb.Worker{u.input}}
+	if a.In {
+		a.Reason = join.InInput
+	} else if !u.heard {
+		a.Reason = join.NotReady
+	}
+	return a
 }
 
 // UniteBy is [Unite] into one set for each key, such as a port. Split gives a row's set,
@@ -69,28 +75,49 @@ func UniteBy[K, J comparable, V any](
 	rows watcher.Watcher[watcher.Delta[K, V]], split func(key K, row V) (setutil.Set, []J),
 ) watcher.Watcher[watcher.Delta[J, setutil.Set]] {
 	return watcher.New("unite", func(s *watcher.Stage[watcher.Delta[J, setutil.Set]]) error {
-		u := new(uniter[K, J])
+		var (
+			parts  compact.Map[K, part[J]]
+			unions compact.Map[J, *keyUnion]
+		)
 		watcher.EmitDistinctRows(s, setutil.Set.Equal)
 		watcher.Follow(s, "", rows, func(d watcher.Delta[K, V]) error {
-			u.touched = make(map[J]struct{})
+			out := watcher.Delta[J, setutil.Set]{Changed: make(map[J]setutil.Set)}
+			count := func(keys []J, old, set setutil.Set, rows int) {
+				for _, key := range keys {
+					u := cmp.Or(unions.At(key), new(keyUnion))
+					unions.Set(key, u)
+					diff.Recount(&u.counted, old, set)
+					u.rows, out.Changed[key] = u.rows+rows, setutil.Set{}
+				}
+			}
 			for key, row := range d.Changed {
+				old := parts.At(key)
 				set, keys := split(key, row)
-				u.replace(key, part[J]{set, slices.Clone(keys)})
+				if parts.Set(key, part[J]{set, slices.Clone(keys)}); slices.Equal(old.keys, keys) {
+					count(keys, old.set, set, 0)
+				} else {
+					count(keys, setutil.Set{}, set, +1)
+					count(old.keys, old.set, setutil.Set{}, -1)
+				}
 			}
 			for _, key := range d.Removed {
-				u.replace(key, part[J]{})
+				count(parts.At(key).keys, parts.At(key).set, setutil.Set{}, -1)
+				parts.Delete(key)
 			}
-			s.Emit(u.changes())
+			for key := range out.Changed {
+				if u := unions.At(key); u.rows > 0 {
+					out.Changed[key] = u.counted.Snapshot()
+				} else {
+					out.Removed = append(out.Removed, key)
+					delete(out.Changed, key)
+					unions.Delete(key)
+				}
+			}
+			s.Emit(out)
 			return nil
 		})
 		return nil
 	})
-}
-
-type uniter[K, J comparable] struct {
-	parts   compact.Map[K, part[J]]
-	unions  compact.Map[J, *keyUnion]
-	touched map[J]struct{}
 }
 
 // part is what one row gives.
@@ -99,49 +126,8 @@ type part[J comparable] struct {
 	keys []J
 }
 
+// keyUnion is the set of one key, and the number of rows that name it.
 type keyUnion struct {
 	counted setutil.Counted
-	parts   int
-}
-
-func (u *uniter[K, J]) replace(key K, p part[J]) {
-	old := u.parts.At(key)
-	if slices.Equal(old.keys, p.keys) {
-		u.count(p.keys, old.set, p.set, 0)
-	} else {
-		u.count(p.keys, setutil.Set{}, p.set, +1)
-		u.count(old.keys, old.set, setutil.Set{}, -1)
-	}
-	if len(p.keys) == 0 {
-		u.parts.Delete(key)
-	} else {
-		u.parts.Set(key, p)
-	}
-}
-
-func (u *uniter[K, J]) count(keys []J, old, set setutil.Set, parts int) {
-	for _, key := range keys {
-		union, ok := u.unions.Get(key)
-		if !ok {
-			union = new(keyUnion)
-			u.unions.Set(key, union)
-		}
-		diff.Recount(&union.counted, old, set)
-		union.parts += parts
-		u.touched[key] = struct{}{}
-	}
-}
-
-func (u *uniter[K, J]) changes() watcher.Delta[J, setutil.Set] {
-	d := watcher.Delta[J, setutil.Set]{Changed: make(map[J]setutil.Set, len(u.touched))}
-	for key := range u.touched {
-		if union := u.unions.At(key); union.parts > 0 {
-			d.Changed[key] = union.counted.Snapshot()
-		} else {
-			d.Removed = append(d.Removed, key)
-			u.unions.Delete(key)
-		}
-	}
-	u.touched = nil
-	return d
+	rows    int
 }

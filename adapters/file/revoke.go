@@ -3,14 +3,14 @@ package file
 import (
 	"context"
 
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
 
 // revokes reports whether content may shut out someone whom old lets in. For a file that
 // is no list of addresses, it never does.
 func (t *Target[T]) revokes(old, content []byte) bool {
-	if _, blocks := any(t).(*Target[egress.Blocklist]); blocks {
+	if _, blocks := any(t).(*Target[blocklist.List]); blocks {
 		return true
 	}
 	admitted := t.admitted()

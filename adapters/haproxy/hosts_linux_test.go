@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/adapters/haproxy"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/allowtest"
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
@@ -193,7 +193,7 @@ func TestRefusedAdditionUnblocksNobody(t *testing.T) {
 	require.Empty(t, s.command("add acl #0 ::ffff:198.51.100.1/128"))
 	blocker, err := haproxy.NewBlocker(s.behind(t, refusing("add"), unchanged))
 	require.NoError(t, err)
-	assert.Error(t, blocker.Apply(t.Context(), egresstest.Blocklist(setutil.MustParse("192.0.2.0/24"))))
+	assert.Error(t, blocker.Apply(t.Context(), blocklisttest.Of(setutil.MustParse("192.0.2.0/24"))))
 	assert.Equal(t, allowtest.Forbidden, s.Ask(from("192.0.2.1")))
 	assert.Equal(t, allowtest.Admitted, s.Ask(from("198.51.100.1")), "it is not on the list")
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/juju/errors"
 
 	"github.com/cidrwatch/cidrwatch/adapters/file"
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -101,11 +101,11 @@ func (t *Target) Installed(ctx context.Context) (set setutil.Set, err error) {
 func (t *Target) Remove(ctx context.Context) error { return t.keeper.remove(ctx) }
 
 // Blocker is a [Target] for an ACL of the clients to refuse.
-type Blocker struct{ keeper *keeper[egress.Blocklist] }
+type Blocker struct{ keeper *keeper[blocklist.List] }
 
 // NewBlocker is [NewTarget] for a block list.
 func NewBlocker(cfg TargetConfig) (*Blocker, error) {
-	k, err := newKeeper(cfg, file.TargetConfig[egress.Blocklist]{Render: func(list egress.Blocklist, _ []byte) ([]byte, error) {
+	k, err := newKeeper(cfg, file.TargetConfig[blocklist.List]{Render: func(list blocklist.List, _ []byte) ([]byte, error) {
 		set, _ := list.Set() // Apply has checked it
 		return render(set, nil)
 	}})
@@ -117,7 +117,7 @@ func NewBlocker(cfg TargetConfig) (*Blocker, error) {
 }
 
 // Apply is as [Target.Apply].
-func (b *Blocker) Apply(ctx context.Context, list egress.Blocklist) error {
+func (b *Blocker) Apply(ctx context.Context, list blocklist.List) error {
 	set, err := list.Set()
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 )
 
 // Blocker is a [Target] for a list of the clients to refuse. It also refuses one whose
@@ -25,7 +25,7 @@ func NewBlocker(cfg TargetConfig) (*Blocker, error) {
 }
 
 // Apply puts list in force, and cuts what is in progress for the clients on it.
-func (b *Blocker) Apply(ctx context.Context, list egress.Blocklist) error {
+func (b *Blocker) Apply(ctx context.Context, list blocklist.List) error {
 	set, err := list.Set()
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/adapters/httpallow"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/allowtest"
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
@@ -38,9 +38,9 @@ func TestBlockerCutsWhatIsOpen(t *testing.T) {
 	blocker := newBlocker(t)
 	conn := dialFrom(t, "127.0.0.2", serve(t, blocker.Listener(allowtest.Listen(t, "127.0.0.1")), echo))
 	fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
-	require.NoError(t, blocker.Apply(t.Context(), egresstest.Blocklist(setutil.Set{})))
+	require.NoError(t, blocker.Apply(t.Context(), blocklisttest.Of(setutil.Set{})))
 	assert.True(t, echoes(t, conn), "it waited for the first list")
-	require.NoError(t, blocker.Apply(t.Context(), egresstest.Blocklist(setutil.MustParse("127.0.0.2"))))
+	require.NoError(t, blocker.Apply(t.Context(), blocklisttest.Of(setutil.MustParse("127.0.0.2"))))
 	assert.False(t, echoes(t, conn))
 }
 
@@ -54,7 +54,7 @@ func TestRequestsWaitForTheFirstBlockList(t *testing.T) {
 			}()
 			synctest.Wait()
 			require.Empty(t, done)
-			require.NoError(t, blocker.Apply(t.Context(), egresstest.Blocklist(setutil.MustParse("192.0.2.1", "2001:db8::1"))))
+			require.NoError(t, blocker.Apply(t.Context(), blocklisttest.Of(setutil.MustParse("192.0.2.1", "2001:db8::1"))))
 			<-done
 			assert.Equal(t, want, w.Code, client)
 		})

@@ -3,7 +3,7 @@ package ipset
 import (
 	"context"
 
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 )
 
 // Blocker is a [Target] for sets of the addresses to drop.
@@ -20,7 +20,7 @@ func NewBlocker(cfg TargetConfig) (*Blocker, error) {
 }
 
 // Apply is as [Target.Apply].
-func (b *Blocker) Apply(ctx context.Context, list egress.Blocklist) error {
+func (b *Blocker) Apply(ctx context.Context, list blocklist.List) error {
 	set, err := list.Set()
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/adapters/ipset"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/allowtest"
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
@@ -86,12 +86,12 @@ func TestFullSetUnblocksNobody(t *testing.T) {
 		require.NoError(t, err)
 		h.jam()
 		full := allowtest.Scattered(0, 2)
-		require.NoError(t, blocker.Apply(t.Context(), egresstest.Blocklist(full)))
+		require.NoError(t, blocker.Apply(t.Context(), blocklisttest.Of(full)))
 		// The newcomer and its neighbour become one entry, for which there is no room.
-		assert.ErrorContains(t, blocker.Apply(t.Context(), egresstest.Blocklist(full.Union(setutil.MustParse("127.1.0.1")))), "full")
+		assert.ErrorContains(t, blocker.Apply(t.Context(), blocklisttest.Of(full.Union(setutil.MustParse("127.1.0.1")))), "full")
 		assert.Equal(t, allowtest.Rejected, g.Ask(allowtest.Client{From: "127.1.0.0"}))
 
-		assert.ErrorContains(t, blocker.Apply(t.Context(), egresstest.Blocklist(setutil.MustParse("127.1.0.0/31"))), "full")
+		assert.ErrorContains(t, blocker.Apply(t.Context(), blocklisttest.Of(setutil.MustParse("127.1.0.0/31"))), "full")
 		assert.Equal(t, allowtest.Rejected, g.Ask(allowtest.Client{From: "127.1.0.0"}))
 		assert.Equal(t, allowtest.Admitted, g.Ask(allowtest.Client{From: "127.1.0.2"}), "it has left the list")
 	})

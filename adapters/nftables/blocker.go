@@ -14,7 +14,7 @@ import (
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/guard"
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/layout"
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/table"
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -48,7 +48,7 @@ type Blocker struct {
 	host   guard.Host // under the table's lock
 }
 
-var _ watcher.Target[egress.Blocklist] = (*Blocker)(nil)
+var _ watcher.Target[blocklist.List] = (*Blocker)(nil)
 
 var trafficNames = [...]string{Inbound: "inbound", Outbound: "outbound", ForwardedFrom: "forwarded-from", ForwardedTo: "forwarded-to"}
 
@@ -80,7 +80,7 @@ func NewBlocker(cfg BlockerConfig) (*Blocker, error) {
 // the kernel holds if [watcher.IsResync] says so. It refuses the zero list, and changes
 // nothing. If the kernel refuses the change as a whole, it is made in pieces, none of which
 // unblocks an address that is still listed.
-func (b *Blocker) Apply(ctx context.Context, list egress.Blocklist) error {
+func (b *Blocker) Apply(ctx context.Context, list blocklist.List) error {
 	set, err := list.Set()
 	if err != nil {
 		return b.table.Describe(err)

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/layout"
+	"github.com/cidrwatch/cidrwatch/blocklist"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/catacomb"
-	"github.com/cidrwatch/cidrwatch/egress"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -55,7 +55,7 @@ func TestBlockerCutsBlocksAndCounts(t *testing.T) {
 				}
 				server := s.listen(443, s.serverPort(443))
 				flows := server.open(members, strangers) // older than the blocker
-				require.NoError(t, b.Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+				require.NoError(t, b.Apply(t.Context(), blocklisttest.Of(strangerSet)))
 				for _, f := range flows[1] {
 					assert.False(t, f.passes(), f.from.name)
 				}
@@ -67,13 +67,13 @@ func TestBlockerCutsBlocksAndCounts(t *testing.T) {
 				require.NoError(t, err)
 				assert.NotZero(t, counts[s.traffic].Packets)
 
-				require.ErrorIs(t, b.Apply(t.Context(), egress.Blocklist{}), egress.ErrNoBlocklist)
+				require.ErrorIs(t, b.Apply(t.Context(), blocklist.List{}), blocklist.ErrNoList)
 				server.expectBlocked(true)
 
-				require.NoError(t, b.Apply(t.Context(), egresstest.Blocklist(setutil.Set{})))
+				require.NoError(t, b.Apply(t.Context(), blocklisttest.Of(setutil.Set{})))
 				server.expectBlocked(false)
 				flows = server.open(strangers)
-				require.NoError(t, b.Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+				require.NoError(t, b.Apply(t.Context(), blocklisttest.Of(strangerSet)))
 				requireCut(t, flows[0])
 				require.NoError(t, b.Remove(t.Context()))
 				assert.Equal(t, "table inet test {\n}\n", s.Nft("list table inet test"))
@@ -84,7 +84,7 @@ func TestBlockerCutsBlocksAndCounts(t *testing.T) {
 
 func TestBlockerCountsEachPacketAndKeepsTheCount(t *testing.T) {
 	s := newSite(t, placements[0])
-	list := egresstest.Blocklist(strangerSet)
+	list := blocklisttest.Of(strangerSet)
 	require.NoError(t, s.blocker().Apply(t.Context(), list))
 	conn := s.connect("udp", strangers[0], 443)
 	for range 5 {
@@ -103,7 +103,7 @@ func TestBlockerCountsEachPacketAndKeepsTheCount(t *testing.T) {
 func TestInboundBlockerLetsTheHostConnect(t *testing.T) {
 	s := newSite(t, placements[3])
 	s.serve(443)
-	require.NoError(t, s.blocker(Inbound).Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+	require.NoError(t, s.blocker(Inbound).Apply(t.Context(), blocklisttest.Of(strangerSet)))
 	s.expect(true, strangers, 443)
 }
 
@@ -111,14 +111,14 @@ func TestDNATDoesNotLeadToABlockedAddress(t *testing.T) {
 	s := newSite(t, placements[3])
 	s.serve(443)
 	s.Nft("table inet nat { chain services { type nat hook output priority -100; ip daddr 192.0.2.1 dnat ip to 192.0.2.2; }; }")
-	require.NoError(t, s.blocker(Outbound).Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+	require.NoError(t, s.blocker(Outbound).Apply(t.Context(), blocklisttest.Of(strangerSet)))
 	s.expect(false, members[:1], 443)
 }
 
 func TestBlockerRepairsItsRules(t *testing.T) {
 	l := captureLog(t)
 	s := newSite(t, placements[0])
-	keep(t, watcher.Const(egresstest.Blocklist(strangerSet)), s.blocker())
+	keep(t, watcher.Const(blocklisttest.Of(strangerSet)), s.blocker())
 	s.requireRepairs(l, "flush ruleset", "delete element inet test block/v4 { 192.0.2.2 }", "add element inet test block/v4 { 192.0.2.1 }",
 		"insert rule inet test block/inbound/input/request accept", "flush table inet test")
 	s.listen(443, 443).expectBlocked(true)
@@ -127,7 +127,7 @@ func TestBlockerRepairsItsRules(t *testing.T) {
 func TestSavedBlockerLoads(t *testing.T) {
 	ns := newNamespace(t)
 	b := ns.blocker()
-	require.NoError(t, b.Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+	require.NoError(t, b.Apply(t.Context(), blocklisttest.Of(strangerSet)))
 	ns.Nft("flush ruleset\n" + ns.Nft("list ruleset"))
 	have, err := b.table.Installed(t.Context())
 	require.NoError(t, err)
@@ -136,12 +136,12 @@ func TestSavedBlockerLoads(t *testing.T) {
 
 func TestListThatFitsNoTransactionIsWrittenInPieces(t *testing.T) {
 	ns := newNamespace(t)
-	require.NoError(t, ns.blocker().Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+	require.NoError(t, ns.blocker().Apply(t.Context(), blocklisttest.Of(strangerSet)))
 	large := scattered("10.0.0.0", 15_000) // too many to read ahead of a change
 	for _, list := range []setutil.Set{large, large.Subtract(setutil.MustParse("10.0.0.4")).Union(memberSet)} {
 		b := ns.blocker()
 		b.table.Buffer = 32 << 10
-		assert.NoError(t, b.Apply(t.Context(), egresstest.Blocklist(list)))
+		assert.NoError(t, b.Apply(t.Context(), blocklisttest.Of(list)))
 		have, err := b.table.Installed(t.Context())
 		require.NoError(t, err)
 		require.True(t, list.Equal(have.Addresses(b.sets)), "still blocked: %s", have.Addresses(b.sets).Subtract(list))
@@ -152,15 +152,15 @@ func TestFullSetStillUnblocksAndKeepsWhoIsListed(t *testing.T) {
 	s := newSite(t, placements[0])
 	s.Nft("table inet test { set block/v4 { type ipv4_addr; flags interval; size 6; }; }")
 	b, done := s.blocker(), make(chan error, 1)
-	value := watcher.NewValue(egresstest.Blocklist(setutil.MustParse("192.0.2.1", "198.51.100.0/24")))
-	keep(t, value.Watch(), watcher.TargetFunc(func(ctx context.Context, list egress.Blocklist) error {
+	value := watcher.NewValue(blocklisttest.Of(setutil.MustParse("192.0.2.1", "198.51.100.0/24")))
+	keep(t, value.Watch(), watcher.TargetFunc(func(ctx context.Context, list blocklist.List) error {
 		done <- b.Apply(ctx, list)
 		return nil
 	}))
 	require.NoError(t, <-done)
 	split := setutil.MustParse("198.51.100.0/24").Subtract(setutil.MustParse("198.51.100.2")) // too many CIDRs
 	for _, other := range []string{"192.0.2.2", "192.0.2.1", "192.0.2.2"} {
-		value.Set(egresstest.Blocklist(split.Union(setutil.MustParse(other))))
+		value.Set(blocklisttest.Of(split.Union(setutil.MustParse(other))))
 		require.ErrorContains(t, <-done, "too small a size")
 		have, err := b.table.Installed(t.Context())
 		require.NoError(t, err)
@@ -196,9 +196,9 @@ func BenchmarkBlocker(b *testing.B) {
 	other.Run("", "nft", "-f", script)
 	nft := time.Since(start)
 
-	blocker, value, done := newNamespace(b).blocker(), watcher.NewValue(egresstest.Blocklist(set)), make(chan error, 1)
+	blocker, value, done := newNamespace(b).blocker(), watcher.NewValue(blocklisttest.Of(set)), make(chan error, 1)
 	start = time.Now()
-	syncer := watcher.Sync(value.Watch(), watcher.TargetFunc(func(ctx context.Context, list egress.Blocklist) error {
+	syncer := watcher.Sync(value.Watch(), watcher.TargetFunc(func(ctx context.Context, list blocklist.List) error {
 		done <- blocker.Apply(ctx, list)
 		return nil
 	}), watcher.SyncOptions{Resync: -1})
@@ -207,7 +207,7 @@ func BenchmarkBlocker(b *testing.B) {
 	load := time.Since(start)
 
 	for addr := netip.MustParseAddr("172.16.0.0"); b.Loop(); addr = addr.Next() {
-		value.Set(egresstest.Blocklist(set.Union(setutil.Of(netip.PrefixFrom(addr, 32)))))
+		value.Set(blocklisttest.Of(set.Union(setutil.Of(netip.PrefixFrom(addr, 32)))))
 		require.NoError(b, <-done)
 	}
 	b.ReportMetric(nft.Seconds(), "nft-s")

@@ -97,7 +97,7 @@
 //
 //	blocker, err := nftables.NewBlocker(nftables.BlockerConfig{Table: "edge"})
 //	...
-//	err = watcher.Run(ctx, watcher.Sync(lists, blocker, watcher.SyncOptions{})) // from egress.NewBlocker
+//	err = watcher.Run(ctx, watcher.Sync(lists, blocker, watcher.SyncOptions{})) // from blocklist.New
 //
 // It follows the same rule, on every protocol and port, and admits whoever is not listed.
 // [Blocker.Dropped] gives the kernel's counts.

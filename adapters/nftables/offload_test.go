@@ -14,7 +14,7 @@ import (
 
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/netlink"
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/table"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/netns"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/testenv"
 	"github.com/cidrwatch/cidrwatch/setutil"
@@ -61,7 +61,7 @@ func TestRevokingTakesFlowsOutOfAFlowtable(t *testing.T) {
 	blocker := func(s site) (*table.Table, admit) {
 		b := s.blocker()
 		return b.table, func(peers setutil.Set) error {
-			return b.Apply(t.Context(), egresstest.Blocklist(strangerSet.Subtract(peers)))
+			return b.Apply(t.Context(), blocklisttest.Of(strangerSet.Subtract(peers)))
 		}
 	}
 	published, in, out := placements[1], placements[2], placements[4]

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/layout"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/netns"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/testenv"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -242,7 +242,7 @@ func TestBackendMayBeAClientFromAPublishedPort(t *testing.T) {
 		s.translate("", rule)
 		flows := s.listen(port, port).open(strangers)[0] // older than the guards
 		b := s.blocker(Inbound)
-		require.NoError(t, b.Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+		require.NoError(t, b.Apply(t.Context(), blocklisttest.Of(strangerSet)))
 		for _, f := range flows {
 			if f.isTCP() || !f.serverFirst { // any datagram of no known flow may be a client's
 				f.requireOpen(t)
@@ -262,7 +262,7 @@ func TestBackendsKeepaliveDoesNotLetABlockedClientBackIn(t *testing.T) {
 	s := newSite(t, placement{dialled: netns.HostAddrs, inside: behindHost, snat: true})
 	s.translate("", "IP daddr HOST meta l4proto { tcp, udp } dnat to th dport map { 5000 : BACKEND }")
 	flows := s.listen(5000, 5000).open(strangers)[0]
-	require.NoError(t, s.blocker(Inbound).Apply(t.Context(), egresstest.Blocklist(strangerSet)))
+	require.NoError(t, s.blocker(Inbound).Apply(t.Context(), blocklisttest.Of(strangerSet)))
 	s.flush()
 	for _, f := range flows {
 		assert.False(t, f.passes(), f.from.name)

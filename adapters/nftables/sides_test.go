@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/netns"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/testenv"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -64,7 +64,7 @@ func TestOlderConnectionsToAServerThatNoLongerListens(t *testing.T) {
 			return s.namespace.policy(PolicyConfig{Traffic: traffic, All: true}).Apply(t.Context(), onEveryPort(members...))
 		},
 		"Blocker": func(s site, traffic Traffic) error {
-			return s.blocker(traffic).Apply(t.Context(), egresstest.Blocklist(strangerSet))
+			return s.blocker(traffic).Apply(t.Context(), blocklisttest.Of(strangerSet))
 		},
 	} {
 		for _, traffic := range []Traffic{Inbound, Outbound} {

@@ -48,7 +48,7 @@ import (
 	"net/netip"
 
 	"github.com/cidrwatch/cidrwatch/adapters/file"
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 )
 
@@ -80,8 +80,8 @@ func NewTarget(cfg TargetConfig) (*file.Target[setutil.Set], error) {
 }
 
 // NewBlocker is [NewTarget] for the addresses to refuse.
-func NewBlocker(cfg TargetConfig) (*file.Target[egress.Blocklist], error) {
-	return newTarget(cfg, file.TargetConfig[egress.Blocklist]{Render: func(list egress.Blocklist, _ []byte) ([]byte, error) {
+func NewBlocker(cfg TargetConfig) (*file.Target[blocklist.List], error) {
+	return newTarget(cfg, file.TargetConfig[blocklist.List]{Render: func(list blocklist.List, _ []byte) ([]byte, error) {
 		set, err := list.Set()
 		// No client has the address 0.0.0.0. Without an IPv4 directive, nginx would judge
 		// the IPv4 clients of a dual-stack socket by the IPv6 ones.

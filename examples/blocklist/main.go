@@ -14,7 +14,7 @@ import (
 	"github.com/cidrwatch/cidrwatch/adapters/feed"
 	"github.com/cidrwatch/cidrwatch/adapters/file"
 	"github.com/cidrwatch/cidrwatch/adapters/httpallow"
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -37,7 +37,7 @@ func run(ctx context.Context, listener net.Listener, url, never, state string) e
 	if err != nil {
 		return err
 	}
-	abusers, err := egress.NewBlocker(egress.BlockerConfig{
+	abusers, err := blocklist.New(blocklist.Config{
 		Lists: map[string]watcher.Watcher[setutil.Set]{
 			"abusers": feed.Watch(feed.Config{URL: url, Decoder: feed.Decoder{Format: feed.Plain}}),
 		},

@@ -20,7 +20,6 @@ type grouped struct {
 	Fleet
 	selection selection
 	scratch   []*group
-	preloaded byte // keeps the reads that only fetch memory from being optimised away
 }
 
 // NewGrouped makes the stage such a join.
@@ -36,11 +35,16 @@ func NewGrouped[U ~Unit, M ~Machine, G ~Group[U]](
 }
 
 func applyUnits[U ~Unit](g *grouped, d watcher.Delta[string, U]) {
-	if g.selection.units.Len() == 0 && len(d.Changed) > batchSize {
-		listUnits(g, d.Changed)
-		d.Changed = nil
-	}
-	for name, unit := range d.Changed {
+	g.selection.units.Reserve(len(d.Changed))
+	for name, unit := range prefetched(d.Changed,
+		func(name string, unit *U) bool {
+			return readText(name) != readText(Unit(*unit).Machine) != (len(Unit(*unit).Labels) > 0)
+		},
+		func(name string, unit *U) bool {
+			return g.selection.units.Has(name) != g.machines.Has(Unit(*unit).Machine)
+		},
+		func(name string, unit *U) bool { return readAddresses(g.addressesOf(Unit(*unit))) },
+	) {
 		g.replaceUnit(name, Unit(unit), unitChanged)
 	}
 	for _, name := range d.Removed {

@@ -39,7 +39,6 @@ type cohort struct {
 	postings  []posting
 	units     []cohortUnit
 	selectors []*group // those whose labels it has
-	listed    int      // counts its units while a listing is taken in
 }
 
 // posting is a cohort's place in the list of one label.

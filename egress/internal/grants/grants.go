@@ -4,14 +4,16 @@ package grants
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/juju/errors"
 
-	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/audit"
+	"github.com/cidrwatch/cidrwatch/egress/internal/join"
 	"github.com/cidrwatch/cidrwatch/internal/agenda"
 	"github.com/cidrwatch/cidrwatch/internal/cause"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
@@ -19,11 +21,8 @@ import (
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
 
-// The errors that egress exports.
-const (
-	ErrNotSaved = errors.ConstError("the grants could not be saved")
-	ErrStopped  = errors.ConstError("the watcher has stopped")
-)
+// ErrNotSaved is egress.ErrNotSaved.
+const ErrNotSaved = errors.ConstError("the grants could not be saved")
 
 var errReadOnly = fmt.Errorf("%w: they are read-only", ErrNotSaved)
 
@@ -35,15 +34,20 @@ type Grant struct {
 	Reason    string      `json:"reason"`
 }
 
+// String describes the grant, less its addresses.
+func (g Grant) String() string {
+	return fmt.Sprintf("grant %s until %s, for %q", g.ID, g.Until.UTC().Format(time.RFC3339), g.Reason)
+}
+
 // Edit makes a grant of the present one with its ID, if there is one.
 type Edit func(old Grant, ok bool) (Grant, error)
 
 // Grants holds the grants in force. Only its store touches the disk.
 type Grants struct {
+	audit.Journal
 	stage    *watcher.Stage[setutil.Set]
 	clock    Clock
 	timer    *watcher.Timer
-	journal  audit.Journal
 	store    *store // nil unless there is a file to write
 	readOnly bool
 
@@ -72,16 +76,28 @@ func New(stage *watcher.Stage[setutil.Set], clock Clock) *Grants {
 	return g
 }
 
-// KeepJournal lets an audit of w, the stage's watcher, find the causes of the grants.
-func (g *Grants) KeepJournal(w catacomb.Worker) {
-	g.journal.Keep(w, func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		for _, grant := range g.list() {
-			g.note(cause.Gained, grant, "grant was given")
+// Describe notes why each address is there.
+func (g *Grants) Describe() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, grant := range g.list() {
+		g.note(cause.Gained, grant, "grant was given")
+	}
+	g.Journal.Commit(&g.draft, "", g.counted.Snapshot())
+}
+
+// Explain names the grants that admit addr. Only a handler may call it.
+func (g *Grants) Explain(_ string, addr netip.Addr) join.Answer {
+	var admitting []string
+	for _, grant := range slices.Backward(g.List()) {
+		if grant.Addresses.Contains(addr) {
+			admitting = append(admitting, grant.String())
 		}
-		g.journal.Commit(&g.draft, "", g.counted.Snapshot())
-	})
+	}
+	if admitting == nil {
+		return join.Answer{Reason: join.NoGrant}
+	}
+	return join.Answer{In: true, Reason: join.Granted, Detail: strings.Join(admitting, "; ")}
 }
 
 // Put stores the grant that edit returns.
@@ -129,7 +145,7 @@ func (g *Grants) Update() { g.update(func() {}) }
 
 // do is update from outside a handler.
 func (g *Grants) do(change func() error) error {
-	err := error(ErrStopped)
+	err := error(join.ErrStopped)
 	g.stage.Do(func() error {
 		g.update(func() { err = change() })
 		return nil
@@ -144,8 +160,8 @@ func (g *Grants) update(change func()) {
 	change()
 	g.expire()
 	out := g.counted.Snapshot()
-	if g.journal.On() {
-		g.journal.Commit(&g.draft, "", out)
+	if g.Journal.On() {
+		g.Journal.Commit(&g.draft, "", out)
 	}
 	_, next, waiting := g.due.First()
 	g.mu.Unlock()
@@ -203,7 +219,7 @@ func (g *Grants) end(id, why string) bool {
 
 // note drafts a cause, which counts for the addresses that no other grant has.
 func (g *Grants) note(d cause.Direction, grant Grant, text string) {
-	if g.journal.On() {
+	if g.Journal.On() {
 		g.draft.Add(d, grant.Addresses, cause.Cause{Text: text, Key: "grant", Name: grant.ID, Reason: grant.Reason, Final: true})
 	}
 }

@@ -4,6 +4,7 @@ package guard
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -12,8 +13,9 @@ import (
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/audit"
 	"github.com/cidrwatch/cidrwatch/egress/internal/diff"
-	"github.com/cidrwatch/cidrwatch/egress/internal/ident"
+	"github.com/cidrwatch/cidrwatch/egress/internal/join"
 	"github.com/cidrwatch/cidrwatch/internal/cause"
+	"github.com/cidrwatch/cidrwatch/internal/ident"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -29,14 +31,6 @@ type Config struct {
 	MaxRemoved, MaxAdded float64
 	Floor                int
 	Window, PassAfter    time.Duration
-	Baseline             *Baseline
-}
-
-// Baseline is egress.Baseline.
-type Baseline struct {
-	Set       setutil.Set
-	Confirmed time.Time
-	Earlier   []Earlier
 }
 
 // Status is what can be read of a guard at any time.
@@ -53,13 +47,14 @@ type Status struct {
 	holds, approved int
 }
 
-// Guard is the state of a stage's handlers. Its exported methods are for other goroutines.
+// Guard is the state of a stage's handlers. Status and Approve are for other goroutines.
 type Guard struct {
+	audit.Journal
+	input     catacomb.Worker
 	stage     *watcher.Stage[setutil.Set]
 	catchUp   *watcher.CatchUp
 	pass      *watcher.Timer
 	passAfter time.Duration
-	journal   audit.Journal
 	approvals []approval // those that wait for the input to catch up
 	restored  bool       // the window began with a baseline
 
@@ -76,12 +71,8 @@ type approval struct {
 
 // New makes stage a guard of input. It is part of the stage's setup.
 func New(stage *watcher.Stage[setutil.Set], input watcher.Watcher[setutil.Set], cfg Config) *Guard {
-	g := &Guard{stage: stage, passAfter: cfg.PassAfter, restored: cfg.Baseline != nil}
+	g := &Guard{stage: stage, input: input, passAfter: cfg.PassAfter}
 	g.window = window{limits: limits{removed: cfg.MaxRemoved, added: cfg.MaxAdded, floor: float64(cfg.Floor)}, length: cfg.Window}
-	if b := cfg.Baseline; b != nil {
-		g.window.restore(b.Set, b.Earlier)
-		g.status.keptSince = b.Confirmed
-	}
 	g.catchUp = stage.CatchUp(g.decide)
 	g.pass = stage.Timer(func() error {
 		return g.request(approval{g.status.ID, "held change passed by itself", make(chan error, 1)})
@@ -96,12 +87,10 @@ func New(stage *watcher.Stage[setutil.Set], input watcher.Watcher[setutil.Set], 
 	return g
 }
 
-// KeepJournal lets an audit of w, the stage's watcher, find the guard's causes.
-func (g *Guard) KeepJournal(w catacomb.Worker) { g.journal.Keep(w, g.describe) }
-
-func (g *Guard) describe() {
-	g.journal.Note("", cause.Gained, g.status.Accepted, cause.Cause{})
-	g.journal.Note("", cause.Gained, g.status.Accepted.Subtract(g.status.Proposed), cause.Cause{Text: "its removal is held", Final: true})
+// Describe notes why each address is there.
+func (g *Guard) Describe() {
+	g.Journal.Note("", cause.Gained, g.status.Accepted, cause.Cause{})
+	g.Journal.Note("", cause.Gained, g.status.Accepted.Subtract(g.status.Proposed), cause.Cause{Text: "its removal is held", Final: true})
 }
 
 // Status returns the guard's present state.
@@ -111,12 +100,21 @@ func (g *Guard) Status() Status {
 	return g.status
 }
 
-// Baseline returns what a guard after a restart should start from, once there is a set.
-func (g *Guard) Baseline() (b Baseline, ready bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// Explain says why addr is in the accepted set, or why it is out.
+func (g *Guard) Explain(_ string, addr netip.Addr) join.Answer {
 	s := g.status
-	return Baseline{s.Accepted, cmp.Or(s.keptSince, s.staleSince, time.Now()), g.window.earlier()}, s.Ready
+	a := join.Answer{In: s.Accepted.Contains(addr), Reason: join.NoInput, Inputs: []catacomb.Worker{g.input}}
+	switch listed := s.Proposed.Contains(addr); {
+	case !s.Ready:
+		a.Reason, a.Detail = join.NotReady, "waiting for the guard's input"
+	case a.In && !listed:
+		a.Reason, a.Detail = join.Held, fmt.Sprintf("its removal awaits approval as %s: %s", s.ID, s.Reason)
+	case !a.In && listed:
+		a.Reason, a.Detail = join.Held, fmt.Sprintf("its addition awaits approval as %s: %s", s.ID, s.Reason)
+	case a.In:
+		a.Reason = join.InInput
+	}
+	return a
 }
 
 func (g *Guard) metrics() map[string]float64 {
@@ -165,12 +163,12 @@ func (g *Guard) publish(old Status, why cause.Cause) {
 	if s.ID != "" {
 		g.stage.SetTroubleSince(s.subject(), fmt.Errorf("%w (%s): %s", ErrHeld, s.ID, s.Reason), s.keptSince)
 	}
-	if g.journal.On() && !old.Ready {
-		g.describe()
-	} else if g.journal.On() {
+	if g.Journal.On() && !old.Ready {
+		g.Describe()
+	} else if g.Journal.On() {
 		c := diff.Between(old.Accepted, s.Accepted)
-		g.journal.Note("", cause.Gained, c.Added, why)
-		g.journal.Note("", cause.Lost, c.Removed, why)
+		g.Journal.Note("", cause.Gained, c.Added, why)
+		g.Journal.Note("", cause.Lost, c.Removed, why)
 	}
 	if s.ID == "" || !old.Ready || !s.Accepted.Equal(old.Accepted) {
 		g.stage.Emit(s.Accepted)
@@ -194,18 +192,18 @@ func (s Status) subject() string {
 	return ""
 }
 
-// Approve releases the change with that ID. It reports false if the stage stops first.
-func (g *Guard) Approve(id string) (answered bool, err error) {
+// Approve releases the change with that ID.
+func (g *Guard) Approve(id string) error {
 	a := approval{id, "held change was approved", make(chan error, 1)}
 	g.stage.Do(func() error { return g.request(a) })
 	select {
-	case err = <-a.result:
-		return true, err
+	case err := <-a.result:
+		return err
 	case <-g.stage.Context().Done():
 		if len(a.result) > 0 {
-			return true, <-a.result
+			return <-a.result
 		}
-		return false, nil
+		return join.ErrStopped
 	}
 }
 

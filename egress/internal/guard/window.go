@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -11,8 +12,8 @@ import (
 // slots is how many parts a window has. The steps in one part share an earlier set.
 const slots = 6
 
-// Earlier is egress.EarlierSet.
-type Earlier struct {
+// earlierSet is the underlying type of egress.EarlierSet.
+type earlierSet = struct {
 	Set                      setutil.Set
 	From, To                 time.Time
 	HoldsAdded, HoldsRemoved bool
@@ -46,22 +47,29 @@ func (w *window) reset(set setutil.Set) {
 	w.proposed, w.step, w.marks = set, distance{from: set}, nil
 }
 
-func (w *window) restore(set setutil.Set, earlier []Earlier) {
-	if w.reset(set); w.length < 0 {
-		return
-	}
-	for _, e := range earlier {
+// Restore starts a new guard from what [Baseline] returned. It is part of the stage's setup.
+func Restore[E ~earlierSet](g *Guard, set setutil.Set, confirmed time.Time, earlier []E) {
+	g.window.reset(set)
+	g.restored, g.status.keptSince = true, confirmed
+	for i := 0; i < len(earlier) && g.window.length >= 0; i++ {
+		e := earlierSet(earlier[i])
 		m := mark{distance{from: e.Set}, e.From, e.To, e.HoldsAdded, e.HoldsRemoved}
 		m.move(moveBetween(e.Set, set))
-		w.marks = append(w.marks, m)
+		g.window.marks = append(g.window.marks, m)
 	}
 }
 
-func (w *window) earlier() (sets []Earlier) {
-	for _, m := range w.marks {
-		sets = append(sets, Earlier{m.from, m.first, m.last, m.holdsAdded, m.holdsRemoved})
+// Baseline returns the fields of an egress.Baseline, which are zero before the first set.
+func Baseline[E ~earlierSet](g *Guard) (set setutil.Set, confirmed time.Time, earlier []E) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.status.Ready {
+		return set, confirmed, nil
 	}
-	return sets
+	for _, m := range g.window.marks {
+		earlier = append(earlier, E{m.from, m.first, m.last, m.holdsAdded, m.holdsRemoved})
+	}
+	return g.status.Accepted, cmp.Or(g.status.keptSince, g.status.staleSince, time.Now()), earlier
 }
 
 // propose accepts as much of m as it may: all of it, or only its removals if the verdict

@@ -1,6 +1,8 @@
 package join
 
 import (
+	"github.com/juju/errors"
+
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/internal/cause"
 )
@@ -21,6 +23,7 @@ const (
 	HasUnit     = "a unit has it"
 	InOverride  = "the override in force has it"
 	InInput     = "an input has it"
+	Granted     = "a grant admits it"
 	Lingering   = "it has left, and its grace has not run out"
 	Widened     = "the set was widened to fit its quota"
 	NotReady    = "there is no set yet"
@@ -28,11 +31,15 @@ const (
 	NoAddresses = "no unit has an address, so no override applies"
 	Overridden  = "the override in force lacks it"
 	NoInput     = "no input has it"
+	NoGrant     = "no grant has it"
 	NoGroup     = "there is no such group"
 	Excluded    = "it is excluded"
 	OutOfBounds = "it is outside the bounds"
 	Held        = "the change is held back"
 )
+
+// ErrStopped is egress.ErrStopped.
+const ErrStopped = errors.ConstError("the watcher has stopped")
 
 // CatchingUp is the detail of a change that waits for the inputs.
 const CatchingUp = "an input has yet to catch up"

@@ -9,6 +9,7 @@ import (
 	"github.com/juju/errors"
 
 	"github.com/cidrwatch/cidrwatch/egress/internal/audit"
+	"github.com/cidrwatch/cidrwatch/egress/internal/diff"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
 	"github.com/cidrwatch/cidrwatch/internal/faults"
 	"github.com/cidrwatch/cidrwatch/setutil"
@@ -24,10 +25,10 @@ type Sets = watcher.Delta[string, setutil.Set]
 // Join holds the sets of a stage, each an S that embeds a [Set]. A step costs only the sets
 // that may differ from what is wanted.
 type Join[S interface{ set() *Set }] struct {
+	audit.Journal
 	Sets    compact.Map[string, S] // one that is gone stays until that is emitted
 	CatchUp *watcher.CatchUp
 	Faults  faults.Batch
-	Journal audit.Journal
 	Err     error // says that an input is nil
 
 	setTrouble func(subject string, err error)
@@ -181,9 +182,6 @@ func (j *Join[S]) flush() {
 	clear(j.next.Changed)
 }
 
-// Notes returns the journal.
-func (j *Join[S]) Notes() *audit.Journal { return &j.Journal }
-
 // Containing returns the names of the sets that have addr.
 func (j *Join[S]) Containing(addr netip.Addr) (names []string) {
 	for name, s := range j.Sets.All() {
@@ -214,3 +212,35 @@ func Emptied[T any](s []T) []T {
 	clear(s)
 	return s[:0]
 }
+
+// Set is one set of a join. Its output follows what is wanted, at the cost of each change.
+type Set struct {
+	Name string
+	Out  setutil.Set // what the stage emits
+	Open bool        // it has had a value
+	Gone bool        // its group has been removed
+
+	touched, waiting, adding, removed bool
+
+	wanted  setutil.Set // as of the last step
+	pending diff.Change // what would make Out that
+}
+
+func (t *Set) set() *Set { return t }
+
+// Commit makes out the output, which has all that is wanted.
+func (t *Set) Commit(wanted, out setutil.Set) {
+	t.Out, t.Open, t.wanted, t.pending = out, true, wanted, diff.Change{}
+}
+
+// Want records what is wanted, and reports whether the output lacks some of it.
+func (t *Set) Want(wanted setutil.Set) (adding bool) {
+	c, p := diff.Between(t.wanted, wanted), &t.pending
+	t.wanted = wanted
+	p.Added = p.Added.Subtract(c.Removed).Union(c.Added.Subtract(t.Out))
+	p.Removed = p.Removed.Subtract(c.Added).Union(c.Removed.Intersect(t.Out))
+	return !t.Gone && (!t.Open || !p.Added.IsEmpty())
+}
+
+// Revoke takes out of the output what is no longer wanted.
+func (t *Set) Revoke() { t.Out, t.pending.Removed = t.Out.Subtract(t.pending.Removed), setutil.Set{} }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/cidrwatch/cidrwatch/adapters/feed"
 	"github.com/cidrwatch/cidrwatch/adapters/file"
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -43,7 +43,7 @@ func nameOf(list string) string {
 }
 
 // approveOnSignal approves all that is held at each SIGUSR1, until stop is called.
-func approveOnSignal(blocked *egress.Blocker) (stop func()) {
+func approveOnSignal(blocked *blocklist.Watcher) (stop func()) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGUSR1)
 	go func() {

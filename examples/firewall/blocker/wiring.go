@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/cidrwatch/cidrwatch/adapters/nftables"
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -17,7 +17,7 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	cfg := egress.BlockerConfig{Lists: map[string]watcher.Watcher[setutil.Set]{}, StateDir: o.state}
+	cfg := blocklist.Config{Lists: map[string]watcher.Watcher[setutil.Set]{}, StateDir: o.state}
 	for _, list := range o.block {
 		if name := nameOf(list); cfg.Lists[name] == nil {
 			cfg.Lists[name] = watchList(list)
@@ -26,7 +26,7 @@ func run(ctx context.Context, o options) error {
 	if o.never != "" {
 		cfg.Never = watchFile(o.never)
 	}
-	blocked, err := egress.NewBlocker(cfg)
+	blocked, err := blocklist.New(cfg)
 	if err != nil {
 		return err
 	}

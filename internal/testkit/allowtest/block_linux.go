@@ -6,15 +6,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/cidrwatch/cidrwatch/egress"
-	"github.com/cidrwatch/cidrwatch/egress/egresstest"
+	"github.com/cidrwatch/cidrwatch/blocklist"
+	"github.com/cidrwatch/cidrwatch/blocklist/blocklisttest"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
 
 // Blocks checks a gate that refuses whom target is given. It does not use g.Target.
-func (g Gate) Blocks(t *testing.T, target watcher.Target[egress.Blocklist]) {
+func (g Gate) Blocks(t *testing.T, target watcher.Target[blocklist.List]) {
 	const abuser, friend, next = "127.0.0.2", "127.0.0.3", "127.0.0.4"
 	v4, v6 := []string{abuser}, []string{"::1"}
 	for _, step := range []struct {
@@ -27,13 +27,13 @@ func (g Gate) Blocks(t *testing.T, target watcher.Target[egress.Blocklist]) {
 		{Scattered(0, 10_000), []string{"127.1.78.29"}, []string{"127.1.0.2", "127.1.78.30"}},
 		{setutil.Set{}, append(v4, v6...), nil},
 	} {
-		require.NoError(t, target.Apply(t.Context(), egresstest.Blocklist(step.set)))
+		require.NoError(t, target.Apply(t.Context(), blocklisttest.Of(step.set)))
 		g.expect(t, step.admitted, step.refused)
 	}
 
 	dir, list, never := t.TempDir(), watcher.NewValue(setutil.MustParse(abuser, friend)), watcher.NewValue(setutil.MustParse(friend))
 	start := func(list watcher.Watcher[setutil.Set]) *watcher.Syncer {
-		blocker, err := egress.NewBlocker(egress.BlockerConfig{
+		blocker, err := blocklist.New(blocklist.Config{
 			Lists: map[string]watcher.Watcher[setutil.Set]{"list": list}, Never: never.Watch(), StateDir: dir,
 		})
 		require.NoError(t, err)
@@ -49,7 +49,7 @@ func (g Gate) Blocks(t *testing.T, target watcher.Target[egress.Blocklist]) {
 	g.expect(t, []string{friend, abuser}, []string{next})
 	watchertest.Stop(t, syncer)
 
-	assert.ErrorIs(t, target.Apply(t.Context(), egress.Blocklist{}), egress.ErrNoBlocklist)
+	assert.ErrorIs(t, target.Apply(t.Context(), blocklist.List{}), blocklist.ErrNoList)
 	g.expect(t, []string{friend, abuser}, []string{next})
 	start(watcher.Const(setutil.Set{}))
 	g.expect(t, []string{friend, abuser}, []string{next})

@@ -1,9 +1,10 @@
-package egress_test
+package blocklist_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -15,12 +16,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	m.Run()
+}
 
 type blockLists = map[string]watcher.Watcher[setutil.Set]
 
@@ -44,23 +51,23 @@ func downList() watcher.Watcher[setutil.Set] {
 	})
 }
 
-// blockedSite is a Blocker that is synced to a target, in a bubble.
+// blockedSite is a Watcher that is synced to a target, in a bubble.
 type blockedSite struct {
-	*egress.Blocker
+	*blocklist.Watcher
 	sync    *watcher.Syncer
 	applied chan setutil.Set
 	last    string
 }
 
-func startBlocker(t *testing.T, cfg egress.BlockerConfig) *blockedSite {
+func startBlocker(t *testing.T, cfg blocklist.Config) *blockedSite {
 	t.Helper()
 	if cfg.StateDir == "" {
 		cfg.StateDir = t.TempDir()
 	}
-	blocker, err := egress.NewBlocker(cfg)
+	blocker, err := blocklist.New(cfg)
 	require.NoError(t, err)
-	s := &blockedSite{Blocker: blocker, applied: make(chan setutil.Set, 10_000), last: "nothing yet"}
-	s.sync = watcher.Sync(blocker, watcher.TargetFunc(func(_ context.Context, list egress.Blocklist) error {
+	s := &blockedSite{Watcher: blocker, applied: make(chan setutil.Set, 10_000), last: "nothing yet"}
+	s.sync = watcher.Sync(blocker, watcher.TargetFunc(func(_ context.Context, list blocklist.List) error {
 		set, err := list.Set()
 		s.applied <- set
 		return err
@@ -108,7 +115,7 @@ func TestBlockerHoldsOnlyWhatIsNotBelievable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				source := watcher.NewValue(list)
-				s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": source.Watch()}, Expected: parse("172.16.0.0/12")})
+				s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": source.Watch()}, Expected: parse("172.16.0.0/12")})
 				require.Equal(t, list.String(), s.blocked())
 				source.Set(tt.next)
 				if tt.reason != "" {
@@ -129,7 +136,7 @@ func TestBlockerHoldsOnlyWhatIsNotBelievable(t *testing.T) {
 func TestBlockerApprovesOnlyWhatWasSeen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := watcher.NewValue(setutil.MustParse("10.0.0.0/8"))
-		s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": source.Watch()}})
+		s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": source.Watch()}})
 		assert.Equal(t, "nothing yet", s.blocked())
 		id := s.Pending()["a"].ID
 		source.Set(setutil.MustParse("0.0.0.0/0"))
@@ -143,7 +150,7 @@ func TestBlockerApprovesOnlyWhatWasSeen(t *testing.T) {
 func TestFallbackRoundAListUnblocksNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := watcher.NewValue(setutil.MustParse("192.0.2.1"))
-		s := startBlocker(t, egress.BlockerConfig{Bans: watcher.Fallback(source.Watch(), time.Minute, setutil.Set{})})
+		s := startBlocker(t, blocklist.Config{Bans: watcher.Fallback(source.Watch(), time.Minute, setutil.Set{})})
 		synctest.Wait()
 		source.SetTrouble("", errListDown)
 		time.Sleep(time.Hour)
@@ -177,7 +184,7 @@ func TestBlockerAtARestart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				dir := filepath.Join(t.TempDir(), "new")
-				s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": watcher.Const(list)}, Never: watcher.Const(never), StateDir: dir})
+				s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": watcher.Const(list)}, Never: watcher.Const(never), StateDir: dir})
 				require.Equal(t, "192.0.2.2/31", s.blocked())
 				s.stop(t)
 				files, err := filepath.Glob(filepath.Join(dir, "list-*"))
@@ -187,7 +194,7 @@ func TestBlockerAtARestart(t *testing.T) {
 					require.NoError(t, os.Truncate(files[i], 20))
 				}
 
-				s = startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": tt.list()}, Never: tt.never(), StateDir: dir})
+				s = startBlocker(t, blocklist.Config{Lists: blockLists{"a": tt.list()}, Never: tt.never(), StateDir: dir})
 				time.Sleep(time.Hour)
 				assert.Equal(t, tt.want, s.blocked())
 			})
@@ -199,7 +206,7 @@ func TestBlockerReadsVersion1(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/block-source-v1")))
-		s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": downList()}, StateDir: dir})
+		s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": downList()}, StateDir: dir})
 		assert.Equal(t, "192.0.2.0/30,2001:db8::/32", s.blocked())
 	})
 }
@@ -207,7 +214,7 @@ func TestBlockerReadsVersion1(t *testing.T) {
 func TestBlockerOutlivesAFolderThatItCannotWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, source := filepath.Join(t.TempDir(), "state"), watcher.NewValue(abusers(0, 1))
-		s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": source.Watch()}, StateDir: dir})
+		s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": source.Watch()}, StateDir: dir})
 		synctest.Wait()
 		require.NoError(t, os.RemoveAll(dir))
 		source.Set(abusers(0, 2))
@@ -218,7 +225,7 @@ func TestBlockerOutlivesAFolderThatItCannotWrite(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Empty(t, catacomb.Inspect(s.sync).AllTroubles())
 		s.stop(t)
-		assert.Equal(t, abusers(0, 2).String(), startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": downList()}, StateDir: dir}).blocked())
+		assert.Equal(t, abusers(0, 2).String(), startBlocker(t, blocklist.Config{Lists: blockLists{"a": downList()}, StateDir: dir}).blocked())
 	})
 }
 
@@ -231,7 +238,7 @@ func TestBansRunOutAndOutliveDamage(t *testing.T) {
 			var err error
 			bans, err = egress.NewGrants(egress.GrantsConfig{Path: path})
 			require.NoError(t, err)
-			return startBlocker(t, egress.BlockerConfig{Bans: bans, StateDir: dir})
+			return startBlocker(t, blocklist.Config{Bans: bans, StateDir: dir})
 		}
 		ban := func(addr string, length time.Duration) {
 			_, err := bans.Add(setutil.MustParse(addr), time.Now().Add(length), "abuse")
@@ -269,7 +276,7 @@ func TestNeverIsNotBlockedForAnInstant(t *testing.T) {
 		for range 5 {
 			slow = watcher.Map(slow, func(set setutil.Set) (setutil.Set, error) { return set, nil })
 		}
-		s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": list.Watch()}, Never: slow})
+		s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": list.Watch()}, Never: slow})
 		for n := 1; n <= 50; n++ {
 			never.Set(abusers(0, n))
 			list.Set(abusers(0, n).Union(abusers(1000, n)))
@@ -288,31 +295,31 @@ func TestNeverIsNotBlockedForAnInstant(t *testing.T) {
 }
 
 func TestWhatFailsToAnotherValueRefusesABlocklist(t *testing.T) {
-	type lists = watcher.Watcher[egress.Blocklist]
-	target := watcher.TargetFunc(func(context.Context, egress.Blocklist) error { return egress.ErrNoBlocklist })
+	type lists = watcher.Watcher[blocklist.List]
+	target := watcher.TargetFunc(func(context.Context, blocklist.List) error { return blocklist.ErrNoList })
 	for name, start := range map[string]func(lists) catacomb.Worker{
-		"Fallback": func(w lists) catacomb.Worker { return watcher.Fallback(w, time.Minute, egress.Blocklist{}) },
+		"Fallback": func(w lists) catacomb.Worker { return watcher.Fallback(w, time.Minute, blocklist.List{}) },
 		"DenyOnFailure": func(w lists) catacomb.Worker {
 			return watcher.Sync(w, target, watcher.SyncOptions{DenyOnFailure: true})
 		},
 		"SyncRows without Deny": func(w lists) catacomb.Worker {
-			rows := watcher.Map(w, func(list egress.Blocklist) (watcher.Delta[int, egress.Blocklist], error) {
-				return watcher.Delta[int, egress.Blocklist]{Changed: map[int]egress.Blocklist{1: list}}, nil
+			rows := watcher.Map(w, func(list blocklist.List) (watcher.Delta[int, blocklist.List], error) {
+				return watcher.Delta[int, blocklist.List]{Changed: map[int]blocklist.List{1: list}}, nil
 			})
-			return watcher.SyncRows(rows, watcher.SyncRowsConfig[int, egress.Blocklist]{
-				Target: func(context.Context, int) (watcher.Target[egress.Blocklist], error) { return target, nil },
+			return watcher.SyncRows(rows, watcher.SyncRowsConfig[int, blocklist.List]{
+				Target: func(context.Context, int) (watcher.Target[blocklist.List], error) { return target, nil },
 			})
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			blocker, err := egress.NewBlocker(egress.BlockerConfig{Bans: watcher.Const(abusers(0, 1)), StateDir: t.TempDir()})
+			blocker, err := blocklist.New(blocklist.Config{Bans: watcher.Const(abusers(0, 1)), StateDir: t.TempDir()})
 			require.NoError(t, err)
 			worker := start(blocker)
 			synctest.Wait()
 			assert.ErrorIs(t, blocker.Approve(""), egress.ErrStopped, name)
 			err = catacomb.Stop(worker)
 			assert.ErrorIs(t, err, jujuerrors.NotValid, name)
-			assert.ErrorContains(t, err, name+" is not for egress.Blocklist")
+			assert.ErrorContains(t, err, name+" is not for blocklist.List")
 		})
 	}
 }
@@ -332,7 +339,7 @@ func TestASlowListIsTroubleOnlyIfAChangeWaitsForIt(t *testing.T) {
 			})
 			return nil
 		})
-		s := startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": list}, Bans: bans.Watch(), Never: never.Watch()})
+		s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": list}, Bans: bans.Watch(), Never: never.Watch()})
 		require.Equal(t, abusers(0, 2).String(), s.blocked())
 		slow.Set(setutil.Set{})
 		synctest.Wait()
@@ -353,25 +360,25 @@ func TestASlowListIsTroubleOnlyIfAChangeWaitsForIt(t *testing.T) {
 	})
 }
 
-func TestNewBlockerRefuses(t *testing.T) {
+func TestNewRefuses(t *testing.T) {
 	dir := t.TempDir()
 	list := func() watcher.Watcher[setutil.Set] { return watcher.Const(abusers(0, 1)) }
-	for _, cfg := range []egress.BlockerConfig{
+	for _, cfg := range []blocklist.Config{
 		{StateDir: dir, Never: list()},
 		{Bans: list()},
 		{StateDir: dir, Lists: blockLists{"a": nil}},
 		{StateDir: dir, Lists: blockLists{"never": list()}},
 		{StateDir: dir, Bans: list(), MaxShare: 5},
 	} {
-		_, err := egress.NewBlocker(cfg)
+		_, err := blocklist.New(cfg)
 		assert.ErrorIs(t, err, jujuerrors.NotValid)
 	}
-	startBlocker(t, egress.BlockerConfig{Bans: list(), StateDir: dir})
-	_, err := egress.NewBlocker(egress.BlockerConfig{Bans: list(), StateDir: dir})
+	startBlocker(t, blocklist.Config{Bans: list(), StateDir: dir})
+	_, err := blocklist.New(blocklist.Config{Bans: list(), StateDir: dir})
 	assert.ErrorContains(t, err, "another owner")
 
-	_, err = egress.Blocklist{}.Set()
-	assert.ErrorIs(t, err, egress.ErrNoBlocklist)
+	_, err = blocklist.List{}.Set()
+	assert.ErrorIs(t, err, blocklist.ErrNoList)
 }
 
 func BenchmarkBlockerBan(b *testing.B) {
@@ -381,7 +388,7 @@ func BenchmarkBlockerBan(b *testing.B) {
 		}
 		b.Run(fmt.Sprint("beside ", size), func(b *testing.B) {
 			bans := watcher.NewValue(setutil.Set{})
-			blocker, err := egress.NewBlocker(egress.BlockerConfig{
+			blocker, err := blocklist.New(blocklist.Config{
 				Lists: blockLists{"a": watcher.Const(abusers(1000, size))}, Bans: bans.Watch(), StateDir: b.TempDir(),
 			})
 			require.NoError(b, err)

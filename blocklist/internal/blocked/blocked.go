@@ -4,8 +4,8 @@ package blocked
 
 import "github.com/cidrwatch/cidrwatch/setutil"
 
-// List is the inside of an egress.Blocklist: a set of addresses or, as the zero value, no
-// list at all. It is here so that packages egress and egresstest can make one, and no
+// List is the inside of a blocklist.List: a set of addresses or, as the zero value, no
+// list at all. It is here so that packages blocklist and blocklisttest can make one, and no
 // other can.
 type List struct{ set *setutil.Set }
 

@@ -1,4 +1,4 @@
-package egress_test
+package blocklist_test
 
 import (
 	"fmt"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/blocklist"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -79,7 +79,7 @@ func runBlockModel(t *testing.T, random *rand.Rand) {
 	a, b, bans, never := &modelSource{name: "a", says: 1}, &modelSource{name: "b", says: 2}, &modelSource{name: "bans"}, &modelSource{name: "never", says: 4}
 	sources, dir := []*modelSource{a, b, bans, never}, t.TempDir()
 	restart := func() *blockedSite {
-		return startBlocker(t, egress.BlockerConfig{Lists: blockLists{"a": a.watch(), "b": b.watch()}, Bans: bans.watch(), Never: never.watch(), StateDir: dir})
+		return startBlocker(t, blocklist.Config{Lists: blockLists{"a": a.watch(), "b": b.watch()}, Bans: bans.watch(), Never: never.watch(), StateDir: dir})
 	}
 	site, held := restart(), make(map[string]bool)
 	check := func(action string) {

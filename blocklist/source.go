@@ -1,4 +1,4 @@
-package egress
+package blocklist
 
 import (
 	"cmp"
@@ -10,9 +10,11 @@ import (
 
 	"github.com/juju/errors"
 
+	"github.com/cidrwatch/cidrwatch/blocklist/internal/blocked"
 	"github.com/cidrwatch/cidrwatch/catacomb"
-	"github.com/cidrwatch/cidrwatch/egress/internal/blocked"
-	"github.com/cidrwatch/cidrwatch/egress/internal/ident"
+	"github.com/cidrwatch/cidrwatch/egress"
+	"github.com/cidrwatch/cidrwatch/internal/faults"
+	"github.com/cidrwatch/cidrwatch/internal/ident"
 	"github.com/cidrwatch/cidrwatch/internal/statefile"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -28,8 +30,8 @@ const (
 	saveRetry      = 5 * time.Second
 )
 
-// blockSource is one source of a Blocker, and its list in force.
-type blockSource struct {
+// source is one source of a Watcher, and its list in force.
+type source struct {
 	*blocking
 	name, path string
 	input      watcher.Watcher[setutil.Set]
@@ -39,23 +41,23 @@ type blockSource struct {
 	memory     blocked.Memory
 	remembered bool // memory is from the file
 	ready      bool // memory is in force
-	held       PendingChange
+	held       egress.PendingChange
 
 	newest   setutil.Set // from the input
 	heard    bool
 	down     bool // the whole input is out of date
 	doubtful bool // that, or one of its rows is bad
-	lost     bool // it started by reporting lost entries, as Grants do after damage
+	lost     bool // it started by reporting lost entries, as egress.Grants do after damage
 }
 
-func newBlockSource(b *blocking, name string, w watcher.Watcher[setutil.Set], path string) *blockSource {
-	s := &blockSource{blocking: b, name: name, path: path, input: w, file: blocked.Format.File(path)}
+func newSource(b *blocking, name string, w watcher.Watcher[setutil.Set], path string) *source {
+	s := &source{blocking: b, name: name, path: path, input: w, file: blocked.Format.File(path)}
 	s.file.Reserve = true
 	s.retry = b.stage.Timer(func() error { s.save(); return nil })
 	return s
 }
 
-func (s *blockSource) follow() {
+func (s *source) follow() {
 	input := watcher.Follow(s.stage, s.name, s.input, func(set setutil.Set) error {
 		if !set.Equal(s.newest) {
 			s.held.ID = ""
@@ -66,7 +68,7 @@ func (s *blockSource) follow() {
 	})
 	input.OnTrouble(func(troubles []catacomb.Trouble) error {
 		s.down = slices.ContainsFunc(troubles, func(t catacomb.Trouble) bool { return t.Subject == "" })
-		s.doubtful = s.down || slices.ContainsFunc(troubles, func(t catacomb.Trouble) bool { return !errors.Is(t.Err, watcher.ErrHarmless) })
+		s.doubtful = s.down || slices.ContainsFunc(troubles, func(t catacomb.Trouble) bool { return !faults.IsHarmless(t.Err) })
 		s.lost = s.lost || !s.heard && slices.ContainsFunc(troubles, func(t catacomb.Trouble) bool { return t.Subject == "lost" })
 		if s.down {
 			s.useRemembered()
@@ -80,7 +82,7 @@ func (s *blockSource) follow() {
 }
 
 // load fails only if the file has another owner.
-func (s *blockSource) load() error {
+func (s *source) load() error {
 	err := s.file.Lock()
 	if errors.Is(err, statefile.ErrInUse) {
 		return err
@@ -93,7 +95,7 @@ func (s *blockSource) load() error {
 	return nil
 }
 
-func (s *blockSource) useRemembered() {
+func (s *source) useRemembered() {
 	if s.remembered && !s.ready {
 		s.stage.SetTrouble(s.name, errors.New("the source is not ready, so the remembered list is in force"))
 		s.putInForce(s.memory)
@@ -101,11 +103,11 @@ func (s *blockSource) useRemembered() {
 }
 
 // judge takes as much of the newest list as can be believed.
-func (s *blockSource) judge() {
+func (s *source) judge() {
 	if !s.heard || !s.ready && s.down {
 		return
 	}
-	next, change := s.memory, ChangeBetween(s.memory.Set, s.newest)
+	next, change := s.memory, egress.ChangeBetween(s.memory.Set, s.newest)
 	next.Lost, s.lost = (next.Lost || s.lost) && !change.Removed.IsEmpty(), false
 
 	var surge, collapse string
@@ -133,26 +135,26 @@ func (s *blockSource) judge() {
 	s.hold(reason)
 }
 
-func (s *blockSource) accept() {
+func (s *source) accept() {
 	s.putInForce(blocked.Memory{Set: s.newest, Size: s.newest.Len()})
 	s.hold("")
 }
 
 // hold reports why the newest list is held or, given "", that it is not.
-func (s *blockSource) hold(reason string) {
+func (s *source) hold(reason string) {
 	if reason == "" {
-		s.held = PendingChange{}
+		s.held = egress.PendingChange{}
 		s.stage.SetTrouble(s.name, nil)
 		return
 	}
 	if s.held.Reason = reason; s.held.ID == "" {
 		s.held.ID, s.held.Since = ident.New(), time.Now()
 	}
-	s.stage.SetTrouble(s.name, fmt.Errorf("%w (%s): %s", ErrHeld, s.held.ID, reason))
+	s.stage.SetTrouble(s.name, fmt.Errorf("%w (%s): %s", egress.ErrHeld, s.held.ID, reason))
 }
 
 // putInForce writes first, so that a crash forgets nothing that a target was given.
-func (s *blockSource) putInForce(next blocked.Memory) {
+func (s *source) putInForce(next blocked.Memory) {
 	before := s.memory
 	if s.memory = next; !next.Equal(before) || !s.ready && !s.remembered {
 		s.save()
@@ -160,12 +162,12 @@ func (s *blockSource) putInForce(next blocked.Memory) {
 	if !s.ready {
 		before, s.ready = blocked.Memory{}, true
 	}
-	change := ChangeBetween(before.Set, next.Set)
+	change := egress.ChangeBetween(before.Set, next.Set)
 	s.touched = s.touched.Union(change.Added).Union(change.Removed)
 	s.catchUp.Request()
 }
 
-func (s *blockSource) save() {
+func (s *source) save() {
 	err := s.memory.Write(s.file)
 	if s.retry.Stop(); err != nil {
 		s.retry.Reset(saveRetry)
@@ -174,16 +176,16 @@ func (s *blockSource) save() {
 }
 
 // reasonFor returns the part that the source plays for addr.
-func (s *blockSource) reasonFor(addr netip.Addr) Reason {
+func (s *source) reasonFor(addr netip.Addr) egress.Reason {
 	switch inForce := s.memory.Set.Contains(addr); {
 	case !s.ready:
-		return NotReady
+		return egress.NotReady
 	case inForce && s.name == neverName:
-		return Excluded
+		return egress.Excluded
 	case s.heard && inForce != s.newest.Contains(addr):
-		return Held
+		return egress.Held
 	case inForce:
-		return InInput
+		return egress.InInput
 	}
-	return NoInput
+	return egress.NoInput
 }
