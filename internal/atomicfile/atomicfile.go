@@ -19,8 +19,8 @@ const (
 
 // Write replaces the file at path with data, or creates it, and returns once
 // that is on disk. The file gets exactly the given mode, whatever the umask, and
-// keeps its owner where the process may say so. A symbolic link is followed, and
-// stays a link. The folder must exist.
+// keeps its owner and, on Linux, its attributes, where the process may say so. A symbolic link is
+// followed, and stays a link. The folder must exist.
 func Write(path string, data []byte, mode fs.FileMode) error {
 	draft, err := Prepare(path, data, mode)
 	if err != nil {
@@ -51,6 +51,7 @@ func Prepare(path string, data []byte, mode fs.FileMode) (*Draft, error) {
 		return nil, failed("create a file beside", path, err)
 	}
 	if old != nil {
+		copyAttributes(f.Name(), destination)
 		copyOwner(f, old)
 	}
 	draft := &Draft{name: f.Name(), destination: destination}
