@@ -30,10 +30,10 @@
 // 192.0.2.10. A rename rules that out: write the new content under another name in the same
 // folder, and rename that.
 //
-// From word of a save until the file has been read and its writer has closed it, the joins downstream
-// add nothing, however long that takes, so a later write to another source does not overtake
-// the save. Removals go ahead, and a long wait is trouble. A file that never rests for [Config.Settle]
-// keeps them waiting: put [watcher.Debounce] after one whose order does not matter.
+// From word of a save until its event, the joins downstream add nothing, so a later write to
+// another source does not overtake the save. One that is bad or left unfinished is trouble, which
+// the joins hear of before they go on. A file that keeps being saved again before it has been read
+// counts as a source that is polled, and is not waited for.
 //
 // # Remembering
 //
@@ -73,8 +73,8 @@
 // allow-lists. Whether an empty list denies is up to the program that reads it:
 // find out, since many take it to allow everyone.
 //
-// Replacing makes a new file, which has none of the old one's hard links, access
-// control lists or extended attributes. A bind mount of the file itself does not
+// Replacing makes a new file, with the old one's owner and, on Linux, its access control list
+// and extended attributes. A hard link or a bind mount of the file itself does not
 // follow it, so mount the folder, or see [TargetConfig.InPlace]. A process that is
 // killed in the middle of a write can leave a hidden file ending in .tmp.
 //

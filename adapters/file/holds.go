@@ -2,6 +2,10 @@ package file
 
 import "sync"
 
+// maxOverlaps is how many checks in a row may end with a newer save waiting. Past that the file
+// never rests, and holds that followed one another would starve the joins.
+const maxOverlaps = 2
+
 // holds keeps the joins downstream waiting from word of a save until its event, so that they
 // do not put a later write to another source beside the old content.
 type holds struct {
@@ -9,12 +13,14 @@ type holds struct {
 
 	mu           sync.Mutex
 	unread, read func() // release the saves that were announced after the last read began, and before it
+	announced    bool   // since the last read began
+	overlaps     int
 }
 
 func (h *holds) announce() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.unread == nil {
+	if h.announced = true; h.unread == nil && h.overlaps <= maxOverlaps {
 		h.unread = h.take()
 	}
 }
@@ -28,15 +34,17 @@ func (h *holds) beginRead() {
 	} else if h.unread != nil {
 		h.unread() // the older hold stands for both
 	}
-	h.unread = nil
+	h.unread, h.announced = nil, false
 }
 
-// release ends the wait for the saves that have been read.
+// release ends a check, and the wait for the saves that it has read.
 func (h *holds) release() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.read != nil {
 		h.read()
 	}
-	h.read = nil
+	if h.read, h.overlaps = nil, min(h.overlaps, maxOverlaps)+1; !h.announced {
+		h.overlaps = 0
+	}
 }

@@ -97,12 +97,12 @@ func TestJoinWaitsForASaveThatFollowsAnother(t *testing.T) {
 	assert.Equal(t, "192.0.2.2/32", watchertest.Await(t, w, func(p pair) bool { return p.n == 1 }).file)
 }
 
-func TestFileThatNeverRestsStarvesNoJoinBehindDebounce(t *testing.T) {
+func TestFileThatNeverRestsStarvesNoJoin(t *testing.T) {
 	for name, edit := range map[string]func(*testing.T, string, string){"in place": save, "by renames": renameOver} {
 		t.Run(name, func(t *testing.T) {
 			path, numbers := filepath.Join(t.TempDir(), "list"), watcher.NewValue(0)
 			save(t, path, "192.0.2.0")
-			w := join(t, watcher.Debounce(file.Watch(listConfig(path)), time.Millisecond, time.Second), numbers.Watch())
+			w := join(t, file.Watch(listConfig(path)), numbers.Watch())
 			keepWriting(t, func(i int) { edit(t, path, fmt.Sprintf("10.0.%d.%d", i>>8&255, i&255)) })
 			keepWriting(t, numbers.Set)
 			for last, i := 0, 0; i < 5; i++ {

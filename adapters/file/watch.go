@@ -156,11 +156,10 @@ func (src *source[T]) run(ctx context.Context) error {
 			return nil
 		}
 		src.stage.SetTrouble("", err)
+		src.reader.holds.release()
 		var again <-chan time.Time
 		if errors.Is(err, errWriting) { // closing a file is not announced
 			again = time.After(5 * src.cfg.Settle)
-		} else {
-			src.reader.holds.release()
 		}
 		if request != nil {
 			close(request)

@@ -55,7 +55,7 @@ func TestWatchWaitsForAWriterThatStalls(t *testing.T) {
 	testWriterThatStalls(t, listWithWriters(t, "192.0.2.10\n192.0.2.20\n"))
 }
 
-func TestJoinWaitsUntilAWriterHasFinished(t *testing.T) {
+func TestUnfinishedSaveIsTroubleAndHoldsUpNoJoin(t *testing.T) {
 	t.Parallel()
 	path, numbers := listWithWriters(t, "192.0.2.1"), watcher.NewValue(0)
 	list := file.Watch(listConfig(path))
@@ -64,9 +64,9 @@ func TestJoinWaitsUntilAWriterHasFinished(t *testing.T) {
 	out := startWriting(t, path, os.O_TRUNC, "192.0.2.2")
 	awaitWriter(t, list)
 	numbers.Set(1)
-	awaitWaiting(t, w)
+	assert.Equal(t, "192.0.2.1/32", watchertest.Await(t, w, func(p pair) bool { return p.n == 1 }).file)
 	require.NoError(t, out.Close())
-	assert.Equal(t, "192.0.2.2/32", watchertest.Await(t, w, func(p pair) bool { return p.n == 1 }).file)
+	watchertest.Await(t, w, func(p pair) bool { return p.file == "192.0.2.2/32" })
 }
 
 func TestStartInTheMiddleOfASave(t *testing.T) {
