@@ -24,12 +24,20 @@ type Counted struct {
 
 // Add adds one reference to p. It reads p as [Of] does, and ignores what Of ignores.
 func (c *Counted) Add(p netip.Prefix) {
+	if c.add(p) {
+		c.Snapshot()
+	}
+}
+
+// add reports whether the pending changes hold too much memory to wait for a snapshot.
+func (c *Counted) add(p netip.Prefix) bool {
 	switch is4, hostBits := classify(p); {
 	case hostBits < 0:
+		return false
 	case is4:
-		c.v4.add(ipnum.From4(p.Addr()), hostBits)
+		return c.v4.layerFor(hostBits).add(ipnum.From4(p.Addr()))
 	default:
-		c.v6.add(ipnum.From6(p.Addr()), hostBits)
+		return c.v6.layerFor(hostBits).add(ipnum.From6(p.Addr()))
 	}
 }
 
@@ -38,16 +46,9 @@ func (c *Counted) Add(p netip.Prefix) {
 // listing. The sequence must not use c.
 func (c *Counted) AddAll(prefixes iter.Seq[netip.Prefix]) {
 	for p := range prefixes {
-		switch is4, hostBits := classify(p); {
-		case hostBits < 0:
-		case is4:
-			c.v4.layerFor(hostBits).add(ipnum.From4(p.Addr()))
-		default:
-			c.v6.layerFor(hostBits).add(ipnum.From6(p.Addr()))
-		}
+		c.add(p)
 	}
-	c.v4.flush()
-	c.v6.flush()
+	c.Snapshot()
 }
 
 // Remove takes away one reference to p, and reports whether there was one. It
@@ -100,14 +101,6 @@ func (c *counts[H]) layerFor(hostBits int) *layer[H] {
 		c.layers = slices.Insert(c.layers, i, &layer[H]{hostBits: hostBits})
 	}
 	return c.layers[i]
-}
-
-func (c *counts[H]) add(a addr[H], hostBits int) {
-	l := c.layerFor(hostBits)
-	l.add(a)
-	if l.hasBacklog() {
-		c.flush()
-	}
 }
 
 func (c *counts[H]) remove(a addr[H], hostBits int) bool {
@@ -183,8 +176,9 @@ func (l *layer[H]) hasBacklog() bool {
 	return len(l.added) > minBacklog+3*l.size || len(l.removed) > minBacklog+l.size/2
 }
 
-func (l *layer[H]) add(a addr[H]) {
+func (l *layer[H]) add(a addr[H]) (hasBacklog bool) {
 	l.added = ipnum.AppendDoubling(l.added, ipnum.Block(a, l.hostBits))
+	return l.hasBacklog()
 }
 
 // remove takes away a reference from before the last flush, if there is one.

@@ -153,7 +153,7 @@ func RestartPerKey[W Watcher[T], K comparable, V, T any](
 	opts.Wait = orDefault(opts.Wait, 10*time.Second)
 	return New("restart per key", func(s *Stage[Delta[K, T]]) error {
 		r := &restartPerKey[K, T]{perKey: newPerKey(s), opts: opts}
-		r.timer, r.settled = s.Timer(r.onLate), r.onSettled
+		r.due, r.settled = agenda.NewSchedule(s.Timer, r.onLate), r.onSettled
 		var rows compact.Map[K, V]
 		r.rows = Follow(s, "", w, func(d Delta[K, V]) error {
 			if r.firstBy.IsZero() {
@@ -165,7 +165,6 @@ func RestartPerKey[W Watcher[T], K comparable, V, T any](
 				}
 			})
 			r.remove(d.Removed...)
-			r.resetTimer()
 			return nil
 		})
 		return onlyStates[T]("RestartPerKey", "Collect on each key's watcher")
@@ -178,8 +177,7 @@ type restartPerKey[K comparable, T any] struct {
 	opts     KeyOptions[K]
 	firstBy  time.Time                // until when the first event waits
 	silent   compact.Map[K, struct{}] // the keys that no watcher has answered for since their row changed
-	due      agenda.Agenda[K]         // when each becomes trouble
-	timer    *Timer
+	due      *agenda.Schedule[K]      // when each becomes trouble
 	lateKeys int
 }
 
@@ -194,9 +192,9 @@ func (r *restartPerKey[K, T]) subject(c *child) string {
 func (r *restartPerKey[K, T]) start(key K, start func() (Watcher[T], error)) {
 	isNew := r.silent.Set(key, struct{}{}) // a row that keeps changing must not put the time off
 	if isNew && r.first != nil {
-		r.due.Set(key, r.firstBy)
+		r.due.At(key, r.firstBy)
 	} else if isNew {
-		r.due.Set(key, time.Now().Add(r.opts.Wait))
+		r.due.At(key, time.Now().Add(r.opts.Wait))
 	}
 	c := r.retire(key, subjectOf(r.opts.Subject, key), isNew)
 	r.follow(key, c, restartKey(r.subject(c), start, r.opts.Backoff))
@@ -212,7 +210,7 @@ func (r *restartPerKey[K, T]) start(key K, start func() (Watcher[T], error)) {
 
 func (r *restartPerKey[K, T]) onSettled(key K, c *child) {
 	r.silent.Delete(key)
-	if r.due.Delete(key); c.late {
+	if r.due.At(key, time.Time{}); c.late {
 		c.late = false
 		if r.lateKeys--; r.lateKeys == 0 || !r.opts.StaleTogether {
 			r.stage.SetTrouble(r.subject(c), nil)
@@ -220,13 +218,12 @@ func (r *restartPerKey[K, T]) onSettled(key K, c *child) {
 	}
 }
 
-func (r *restartPerKey[K, T]) onLate() error {
-	now := time.Now()
-	for _, key := range r.due.TakeDue(now) {
+func (r *restartPerKey[K, T]) onLate(keys []K) error {
+	for _, key := range keys {
 		r.awaited.Delete(key)
 		c := r.children.At(key)
 		if c.input.staleness().Any.Err != nil {
-			r.due.Set(key, now.Add(r.opts.Wait)) // it has a better reason, for now
+			r.due.At(key, time.Now().Add(r.opts.Wait)) // it has a better reason, for now
 		} else {
 			c.late = true
 			r.lateKeys++
@@ -235,14 +232,7 @@ func (r *restartPerKey[K, T]) onLate() error {
 		c.old.releaseRecoveries() // the key is in trouble of its own, and fails alone
 	}
 	r.emit(Delta[K, T]{})
-	r.resetTimer()
 	return nil
-}
-
-func (r *restartPerKey[K, T]) resetTimer() {
-	if _, at, ok := r.due.First(); ok {
-		r.timer.Reset(time.Until(at))
-	}
 }
 
 // restartKey is [Restart] for one key. It ends when a watcher ends cleanly, and outlives

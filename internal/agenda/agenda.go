@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"container/heap"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/internal/compact"
@@ -94,8 +93,6 @@ func (e *entries[K]) Push(any) {} // Set appends, and fixes the order
 func (e *entries[K]) Pop() any {
 	n := len(e.list) - 1
 	e.index.Delete(e.list[n].key)
-	if e.list = slices.Delete(e.list, n, n+1); n < cap(e.list)/8 && cap(e.list) > 64 {
-		e.list = append([]entry[K](nil), e.list...)
-	}
+	e.list = compact.RemoveAt(e.list, n)
 	return nil // the one who removes a key has it
 }

@@ -1,4 +1,4 @@
-// Package compact has a map whose memory follows its size. A Go map keeps the
+// Package compact has maps and slices whose memory follows their size. A Go map keeps the
 // room of its largest size for good, and so does a copy from maps.Clone.
 package compact
 
@@ -75,6 +75,9 @@ func (m *Map[K, V]) All() iter.Seq2[K, V] { return maps.All(m.entries) }
 
 // Keys ranges over the keys. The loop may delete the key that it is at.
 func (m *Map[K, V]) Keys() iter.Seq[K] { return maps.Keys(m.entries) }
+
+// Values ranges over the values.
+func (m *Map[K, V]) Values() iter.Seq[V] { return maps.Values(m.entries) }
 
 // Clone returns the entries as a new map, which is never nil.
 func (m *Map[K, V]) Clone() map[K]V { return Clone(m.entries) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/juju/collections/set"
 
-	"github.com/cidrwatch/cidrwatch/egress/internal/join"
+	"github.com/cidrwatch/cidrwatch/internal/agenda"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
 )
 
@@ -30,7 +30,7 @@ func isHostName(text string) bool { return len(text) <= 254 && hostName.MatchStr
 type names struct {
 	unitTable *unitTable
 	hosts     compact.Map[string, *host]
-	again     *join.Schedule // of hosts
+	again     *agenda.Schedule[string] // of hosts
 	slots     chan struct{}
 }
 
@@ -44,7 +44,7 @@ type host struct {
 
 func newNames(r *unitTable) *names {
 	n := &names{unitTable: r, slots: make(chan struct{}, maxLookups)}
-	n.again = join.NewSchedule(r.stage, func(due []string) error {
+	n.again = agenda.NewSchedule(r.stage.Timer, func(due []string) error {
 		for _, name := range due {
 			n.lookUp(name, n.hosts.At(name))
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/egress/internal/fleet"
-	"github.com/cidrwatch/cidrwatch/egress/internal/join"
+	"github.com/cidrwatch/cidrwatch/internal/agenda"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -27,7 +27,7 @@ type unitTable struct {
 	rows     *watcher.RowWriter[string, fleet.Unit]
 	members  compact.Map[string, *member]
 	machines compact.Map[string, *watchedMachine]
-	retries  *join.Schedule // of units
+	retries  *agenda.Schedule[string] // of units
 	names    *names
 	swap     *watcher.Timer // emits the departures that wait for swapWait
 	swapping bool
@@ -58,7 +58,7 @@ func (r *unitTable) watch() watcher.Watcher[watcher.Delta[string, fleet.Unit]] {
 	return watcher.New("application "+r.Application, func(s *watcher.Stage[watcher.Delta[string, fleet.Unit]]) error {
 		r.stage = s
 		r.rows = watcher.NewRowWriter(s, func(name string) string { return "unit " + name })
-		r.retries = join.NewSchedule(s, func(due []string) error {
+		r.retries = agenda.NewSchedule(s.Timer, func(due []string) error {
 			r.askAbout(slices.Values(due), false)
 			return nil
 		})

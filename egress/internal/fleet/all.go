@@ -57,12 +57,11 @@ func (u *all[U]) step(step watcher.Step) {
 }
 
 func (u *all[U]) applyUnits(d watcher.Delta[string, U]) {
-	u.units.Reserve(len(d.Changed))
-	for name, unit := range prefetched(d.Changed,
-		func(name string, unit *U) bool { return readText(name) != readText(Unit(*unit).Machine) },
-		func(name string, unit *U) bool { return u.units.Has(name) != u.machines.Has(Unit(*unit).Machine) },
-		func(name string, unit *U) bool { return readAddresses(u.addressesOf(Unit(*unit))) },
-	) {
+	if u.units.Len() == 0 && len(d.Changed) > batchSize {
+		u.listUnits(d.Changed)
+		d.Changed = nil
+	}
+	for name, unit := range d.Changed {
 		why := unitChanged
 		old, had := u.units.Get(name)
 		if u.units.Set(name, unit); !had {

@@ -129,11 +129,11 @@ func (f *Fleet) use(t *group, u Unit, by int32) []netip.Addr {
 }
 
 func applyMachines[M ~Machine](f *Fleet, d watcher.Delta[string, M]) {
-	f.machines.Reserve(len(d.Changed))
-	for key, m := range prefetched(d.Changed,
-		func(key string, m *M) bool { return readText(key) != readAddresses(Machine(*m).Addresses) },
-		func(key string, m *M) bool { return f.machines.Has(key) },
-	) {
+	if f.machines.Len() == 0 && len(d.Changed) > batchSize {
+		listMachines(f, d.Changed)
+		d.Changed = nil
+	}
+	for key, m := range d.Changed {
 		f.replaceMachine(key, Machine(m).Addresses, true)
 	}
 	for _, key := range d.Removed {

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/cidrwatch/cidrwatch/egress/internal/join"
+	"github.com/cidrwatch/cidrwatch/internal/compact"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -35,16 +36,11 @@ func NewGrouped[U ~Unit, M ~Machine, G ~Group[U]](
 }
 
 func applyUnits[U ~Unit](g *grouped, d watcher.Delta[string, U]) {
-	g.selection.units.Reserve(len(d.Changed))
-	for name, unit := range prefetched(d.Changed,
-		func(name string, unit *U) bool {
-			return readText(name) != readText(Unit(*unit).Machine) != (len(Unit(*unit).Labels) > 0)
-		},
-		func(name string, unit *U) bool {
-			return g.selection.units.Has(name) != g.machines.Has(Unit(*unit).Machine)
-		},
-		func(name string, unit *U) bool { return readAddresses(g.addressesOf(Unit(*unit))) },
-	) {
+	if g.selection.units.Len() == 0 && len(d.Changed) > batchSize {
+		listUnits(g, d.Changed)
+		d.Changed = nil
+	}
+	for name, unit := range d.Changed {
 		g.replaceUnit(name, Unit(unit), unitChanged)
 	}
 	for _, name := range d.Removed {
@@ -78,7 +74,7 @@ func (g *grouped) replaceUnit(name string, unit Unit, why string) {
 	for _, t := range was {
 		g.lose(t, why, name, old)
 	}
-	g.scratch = join.Emptied(was)
+	g.scratch = compact.Emptied(was)
 	g.check("unit", name, old.Addresses, unit.Addresses)
 }
 

@@ -39,6 +39,7 @@ type cohort struct {
 	postings  []posting
 	units     []cohortUnit
 	selectors []*group // those whose labels it has
+	listed    int      // counts its units while a listing is taken in
 }
 
 // posting is a cohort's place in the list of one label.
@@ -161,26 +162,16 @@ func (x *selection) remove(name string) {
 	c := p.cohort
 	x.units.Set(c.units[len(c.units)-1].name, p)
 	x.units.Delete(name)
-	if c.units = removeAt(c.units, p.at); len(c.units) > 0 {
+	if c.units = compact.RemoveAt(c.units, p.at); len(c.units) > 0 {
 		return
 	}
 	for _, p := range c.postings {
 		l := p.label
 		l.cohorts[len(l.cohorts)-1].postingOf(l).at = p.at
-		l.cohorts = removeAt(l.cohorts, p.at)
+		l.cohorts = compact.RemoveAt(l.cohorts, p.at)
 		x.release(l)
 	}
 	x.cohorts.Delete(c.key)
-}
-
-// removeAt moves the last element into place i, and gives memory back as s shrinks.
-func removeAt[T any](s []T, i int) []T {
-	last := len(s) - 1
-	s[i] = s[last]
-	if s = slices.Delete(s, last, last+1); last < cap(s)/8 {
-		return append([]T(nil), s...)
-	}
-	return s
 }
 
 // selector is the part of a group that chooses its units.
@@ -230,9 +221,7 @@ func (x *selection) cohortsOf(s *group) (found []*cohort) {
 			}
 		}
 	} else if s.where != nil {
-		for _, c := range x.cohorts.All() {
-			found = append(found, c)
-		}
+		found = slices.Collect(x.cohorts.Values())
 	}
 	return found
 }
@@ -275,11 +264,11 @@ func (x *selection) index(s *group) []*cohort {
 func (x *selection) undefine(s *group, cohorts []*cohort) {
 	if list := s.index; list != nil {
 		(*list)[len(*list)-1].at = s.at
-		*list = removeAt(*list, s.at)
+		*list = compact.RemoveAt(*list, s.at)
 	}
 	for _, c := range cohorts {
 		if i := slices.Index(c.selectors, s); i >= 0 {
-			c.selectors = removeAt(c.selectors, i)
+			c.selectors = compact.RemoveAt(c.selectors, i)
 		}
 	}
 	for _, l := range s.requires {

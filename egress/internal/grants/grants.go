@@ -17,6 +17,7 @@ import (
 	"github.com/cidrwatch/cidrwatch/internal/agenda"
 	"github.com/cidrwatch/cidrwatch/internal/cause"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
+	"github.com/cidrwatch/cidrwatch/internal/statefile"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -224,12 +225,39 @@ func (g *Grants) note(d cause.Direction, grant Grant, text string) {
 	}
 }
 
-func (g *Grants) list() (grants []Grant) {
-	for _, grant := range g.grants.All() {
-		grants = append(grants, grant)
-	}
-	slices.SortFunc(grants, byEnd)
-	return grants
-}
+func (g *Grants) list() []Grant { return slices.SortedFunc(g.grants.Values(), byEnd) }
 
 func byEnd(a, b Grant) int { return cmp.Or(a.Until.Compare(b.Until), cmp.Compare(a.ID, b.ID)) }
+
+// Clock is how grants tell the time, so that tests can set it.
+type Clock struct {
+	Wall  func() time.Time // has no monotonic reading
+	Stamp func() statefile.Stamp
+}
+
+// SystemClock is the machine's own.
+var SystemClock = Clock{Wall: func() time.Time { return time.Now().Round(0) }, Stamp: statefile.Now}
+
+// setback notices when the wall clock is set back while the process runs.
+type setback struct {
+	began time.Time // by the monotonic clock
+	start time.Time // the wall clock less the time since then, which is steady until it is set
+	total time.Duration
+}
+
+// measure returns how far the clock has gone back since it last said so. It lets
+// setbacks of under a second add up first.
+func (s *setback) measure(clock Clock) time.Duration {
+	// A pause between two readings must not look like a jump, so each direction is
+	// judged by the reading that understates it.
+	before, wall, after := time.Since(s.began), clock.Wall(), time.Since(s.began)
+	if start := wall.Add(-after); start.After(s.start) {
+		s.start = start
+	}
+	back := s.start.Sub(wall.Add(-before))
+	if back < time.Second {
+		return 0
+	}
+	s.start, s.total = s.start.Add(-back), s.total+back
+	return back
+}

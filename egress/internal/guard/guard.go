@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -141,7 +142,7 @@ func (g *Guard) onSet(set setutil.Set) error {
 	v, s, now := g.window.propose(m), &g.status, time.Now()
 	s.Ready, s.Accepted, s.Proposed, s.Reason = true, g.window.step.from, set, cmp.Or(v.removed, v.added)
 	if s.keptSince = (time.Time{}); v.removed != "" {
-		s.keptSince = earliest(now, old.staleSince, old.keptSince)
+		s.keptSince = slices.MinFunc([]time.Time{cmp.Or(old.staleSince, now), cmp.Or(old.keptSince, now), now}, time.Time.Compare)
 	}
 	// Removals that pass leave the held additions as they were.
 	same := old.ID != "" && old.keptSince.IsZero() && v.removed == "" && m.Added.IsEmpty() && old.Accepted.ContainsSet(m.Removed)
@@ -237,14 +238,4 @@ func (g *Guard) approve(a approval) error {
 	g.mu.Unlock()
 	g.publish(old, cause.Cause{Text: a.cause, Key: "approval", Name: a.id})
 	return nil
-}
-
-// earliest returns the earliest of t and those others that are set.
-func earliest(t time.Time, others ...time.Time) time.Time {
-	for _, other := range others {
-		if !other.IsZero() && other.Before(t) {
-			t = other
-		}
-	}
-	return t
 }

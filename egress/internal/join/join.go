@@ -8,8 +8,10 @@ import (
 
 	"github.com/juju/errors"
 
+	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/audit"
 	"github.com/cidrwatch/cidrwatch/egress/internal/diff"
+	"github.com/cidrwatch/cidrwatch/internal/cause"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
 	"github.com/cidrwatch/cidrwatch/internal/faults"
 	"github.com/cidrwatch/cidrwatch/setutil"
@@ -130,8 +132,8 @@ func (j *Join[S]) Step(step watcher.Step, visit func(S) (adding bool)) bool {
 			j.adding++
 		}
 	}
-	if j.touched, j.last = Emptied(j.touched), step; step == watcher.StepCommit {
-		j.waiting = Emptied(j.waiting)
+	if j.touched, j.last = compact.Emptied(j.touched), step; step == watcher.StepCommit {
+		j.waiting = compact.Emptied(j.waiting)
 	}
 	return j.adding > 0 || !j.started
 }
@@ -204,15 +206,6 @@ func (j *Join[S]) Answer(name string, explain func(S) Answer) Answer {
 	return explain(s)
 }
 
-// Emptied returns an empty slice, with the room of s unless that is much.
-func Emptied[T any](s []T) []T {
-	if cap(s) > 64 {
-		return nil
-	}
-	clear(s)
-	return s[:0]
-}
-
 // Set is one set of a join. Its output follows what is wanted, at the cost of each change.
 type Set struct {
 	Name string
@@ -244,3 +237,46 @@ func (t *Set) Want(wanted setutil.Set) (adding bool) {
 
 // Revoke takes out of the output what is no longer wanted.
 func (t *Set) Revoke() { t.Out, t.pending.Removed = t.Out.Subtract(t.pending.Removed), setutil.Set{} }
+
+// Answer is an egress.Explanation, with the inputs that may have more to say.
+type Answer struct {
+	In             bool
+	Reason, Detail string
+	Units          []Placement
+	Inputs         []catacomb.Worker
+}
+
+// Placement is an egress.Placement.
+type Placement struct{ Unit, Machine string }
+
+// The reasons of an Answer.
+const (
+	HasUnit     = "a unit has it"
+	InOverride  = "the override in force has it"
+	InInput     = "an input has it"
+	Granted     = "a grant admits it"
+	Lingering   = "it has left, and its grace has not run out"
+	Widened     = "the set was widened to fit its quota"
+	NotReady    = "there is no set yet"
+	NoUnit      = "no unit has it"
+	NoAddresses = "no unit has an address, so no override applies"
+	Overridden  = "the override in force lacks it"
+	NoInput     = "no input has it"
+	NoGrant     = "no grant has it"
+	NoGroup     = "there is no such group"
+	Excluded    = "it is excluded"
+	OutOfBounds = "it is outside the bounds"
+	Held        = "the change is held back"
+)
+
+// ErrStopped is egress.ErrStopped.
+const ErrStopped = errors.ConstError("the watcher has stopped")
+
+// CatchingUp is the detail of a change that waits for the inputs.
+const CatchingUp = "an input has yet to catch up"
+
+// GroupSubject returns the subject of a group's trouble.
+func GroupSubject(name string) string { return "group " + name }
+
+// GroupRemoved is the cause when a whole group has gone.
+var GroupRemoved = cause.Cause{Text: "group was removed", Input: "groups", Final: true}

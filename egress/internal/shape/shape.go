@@ -12,6 +12,7 @@ import (
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/egress/internal/diff"
 	"github.com/cidrwatch/cidrwatch/egress/internal/join"
+	"github.com/cidrwatch/cidrwatch/internal/agenda"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -30,7 +31,7 @@ type Config struct {
 type Shaper struct {
 	join.Join[*shapedSet]
 	Config
-	expiry *join.Schedule
+	expiry *agenda.Schedule[string]
 
 	// The inputs of each set: its group, if it is one, and then those that all have in common.
 	names   []string
@@ -67,7 +68,7 @@ func start[T any](s *Shaper, stage *watcher.Stage[T], emit func(join.Sets), cfg 
 	if cfg.Bounds != nil {
 		s.beyond = everything.Subtract(*cfg.Bounds)
 	}
-	s.expiry = join.NewSchedule(stage, func(due []string) error {
+	s.expiry = agenda.NewSchedule(stage.Timer, func(due []string) error {
 		for _, name := range due {
 			t := s.Sets.At(name)
 			for _, p := range t.united.deadlines.TakeDue(time.Now()) {

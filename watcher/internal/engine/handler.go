@@ -32,7 +32,7 @@ func (n *Node) Do(handler func() error) bool {
 	if n.Dying() {
 		return false
 	}
-	n.try(func() error {
+	n.Try(func() error {
 		if err := handler(); err != nil || n.Dying() {
 			return err
 		}

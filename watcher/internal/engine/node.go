@@ -124,13 +124,13 @@ func (n *Node) Go(task func() error) bool {
 	if n.Dying() {
 		return false
 	}
-	n.tasks.Go(func() { n.try(task) })
+	n.tasks.Go(func() { n.Try(task) })
 	return true
 }
 
-// try runs f, which may be the host's. Its error or panic ends the stage.
-func (n *Node) try(f func() error) {
-	var err error = errGoexit // unless Try returns
+// Try runs f, which may be the host's. Its error or panic ends the stage.
+func (n *Node) Try(f func() error) {
+	var err error = errGoexit // unless f returns or panics
 	defer func() {
 		if err != nil {
 			n.Kill(err)

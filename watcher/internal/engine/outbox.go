@@ -195,7 +195,7 @@ func (p *port) releaseKept() {
 
 // resume offers what a pause has kept. It may run the host's test of equality.
 func (p *port) resume() {
-	p.node.try(func() error {
+	p.node.Try(func() error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.releaseKept()

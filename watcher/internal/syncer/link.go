@@ -187,21 +187,12 @@ func (k *Link) Tell(tell func()) {
 }
 
 func (q *observerQueue) run(n *engine.Node, idle chan struct{}) {
-	var err error = errors.ConstError("it called runtime.Goexit")
-	defer func() {
-		if err != nil {
-			n.Kill(engine.Prefixed("observer", err))
+	defer close(idle)
+	for batch := q.take(); batch != nil; batch = q.take() {
+		for _, tell := range batch {
+			n.Try(func() error { return engine.Prefixed("observer", catacomb.Try(func() error { tell(); return nil })) })
 		}
-		close(idle)
-	}()
-	err = catacomb.Try(func() error {
-		for batch := q.take(); batch != nil; batch = q.take() {
-			for _, tell := range batch {
-				tell()
-			}
-		}
-		return nil
-	})
+	}
 }
 
 // take waits for calls to make. If it returns none, the goroutine must end.

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/juju/errors"
-
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/internal/compact"
 	"github.com/cidrwatch/cidrwatch/watcher/internal/backoff"
@@ -246,14 +244,8 @@ func (l *Loop[K, V]) serve(ctx context.Context) {
 	var callers sync.WaitGroup
 	for range l.Parallel {
 		callers.Go(func() {
-			var err error = errors.ConstError("a target called runtime.Goexit")
-			defer func() {
-				if err != nil {
-					l.Node.Kill(err)
-					l.locked(l.stop)
-				}
-			}()
-			err = catacomb.Try(func() error { l.makeCalls(ctx); return nil })
+			defer l.locked(l.stop)
+			l.Node.Try(func() error { l.makeCalls(ctx); return nil })
 		})
 	}
 	callers.Wait()

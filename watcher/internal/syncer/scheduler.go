@@ -54,7 +54,7 @@ type ticket[J any] struct {
 
 	running, interrupted bool
 	overdue              time.Time // when the call may be interrupted
-	call                 *callContext
+	cancel               func()    // the call
 }
 
 // scheduler decides which job makes the next call. The lock of idle guards it.
@@ -92,7 +92,7 @@ func (s *scheduler[J]) head(l lane) *ticket[J] {
 }
 
 // start returns the ticket whose call is to run now, if any. The caller sets its overdue
-// and its call.
+// and its cancel.
 func (s *scheduler[J]) start(now time.Time) (next *ticket[J]) {
 	for l := range laneCount {
 		if t := s.head(l); t != nil && !t.due.After(now) {
@@ -112,7 +112,7 @@ func (s *scheduler[J]) start(now time.Time) (next *ticket[J]) {
 
 func (s *scheduler[J]) finish(t *ticket[J]) {
 	i := slices.Index(s.running, t)
-	s.running, t.running, t.call = slices.Delete(s.running, i, i+1), false, nil
+	s.running, t.running, t.cancel = slices.Delete(s.running, i, i+1), false, nil
 	s.inPool[lanes[t.lane].pool]--
 }
 
@@ -157,7 +157,7 @@ func (s *scheduler[J]) interrupt(now time.Time) {
 			s.wake(t.overdue, now)
 		default:
 			t.interrupted, wanted = true, wanted-1
-			t.call.cancel()
+			t.cancel()
 		}
 	}
 }
@@ -166,7 +166,7 @@ func (s *scheduler[J]) interrupt(now time.Time) {
 func (s *scheduler[J]) cancelAll(now time.Time) {
 	for _, t := range s.running {
 		t.interrupted = t.interrupted || !t.overdue.After(now)
-		t.call.cancel()
+		t.cancel()
 	}
 }
 

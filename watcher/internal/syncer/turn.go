@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/juju/errors"
@@ -34,14 +33,14 @@ func (l *Loop[K, V]) attempt(parent context.Context, j *job[K, V], now time.Time
 	}
 	t := &turn[K, V]{job: j, start: now, listed: j.listed, value: j.value, denied: j.denied, removal: l.removable(j)}
 	t.resync = j.drifted || j.resyncAt.IsZero() || l.Resync > 0 && !now.Before(j.resyncAt)
-	ctx := &callContext{ctx: parent, deadline: now.Add(l.Timeout)}
-	j.drifted, j.tried, j.call, j.overdue = false, j.version, ctx, now.Add(cmp.Or(j.patience, l.slowCall()))
+	ctx, cancel := context.WithDeadline(parent, now.Add(l.Timeout))
+	j.drifted, j.tried, j.cancel, j.overdue = false, j.version, cancel, now.Add(cmp.Or(j.patience, l.slowCall()))
 	l.sched.advance(now)
 	l.mu.Unlock()
 
 	var err error = errors.ConstError("it did not return")
 	defer func() { // also after a panic, which the last tries must not wait for
-		ctx.cancel()
+		cancel()
 		l.mu.Lock()
 		l.sched.finish(&j.ticket)
 		l.settle(t, err, time.Now())
@@ -144,45 +143,3 @@ func (l *Loop[K, V]) list(ctx context.Context) error {
 	}
 	return nil
 }
-
-// callContext is context.WithDeadline, put off until the call first asks whether it should
-// stop. A target in memory never does, and so its calls cost no timer.
-type callContext struct {
-	deadline time.Time
-
-	mu   sync.Mutex
-	ctx  context.Context // the parent, until stop is set
-	stop context.CancelFunc
-}
-
-func (c *callContext) Deadline() (time.Time, bool) { return c.deadline, true }
-func (c *callContext) Done() <-chan struct{}       { return c.timed().Done() }
-func (c *callContext) Err() error                  { return c.timed().Err() }
-
-func (c *callContext) Value(key any) any {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.ctx.Value(key)
-}
-
-func (c *callContext) timed() context.Context {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stop == nil {
-		c.ctx, c.stop = context.WithDeadline(c.ctx, c.deadline)
-	}
-	return c.ctx
-}
-
-func (c *callContext) cancel() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stop == nil {
-		c.ctx, c.stop = unasked, cancelUnasked
-	}
-	c.stop()
-}
-
-// unasked stands for each call that is cancelled before it has asked. Their parents have no
-// values to lose.
-var unasked, cancelUnasked = context.WithCancel(context.Background())
