@@ -71,6 +71,9 @@ func (c *content) with(changed map[string]rawRow, removed []string) *content {
 		before, _ := c.rows.get(name)
 		after, _ := next.rows.get(name)
 		added, dropped := after.addresses.DiffFrom(before.addresses)
+		if before.value == after.value {
+			before.value, after.value = "", "" // they would cancel out
+		}
 		next.count(-1, name, before.value, dropped)
 		next.count(+1, name, after.value, added)
 	}
