@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +18,7 @@ const maxLinks = 40
 
 // notifier signals when what a path leads to may have changed. A watch on a file
 // dies with that file, so it also watches the folder of the file and of each
-// symbolic link on the way there.
+// symbolic link on the way there and, on Linux, each folder that is passed through.
 type notifier struct {
 	path    string
 	changed chan struct{}
@@ -45,17 +46,21 @@ func (n *notifier) updateWatches() error {
 		n.reader.Go(n.forward)
 	}
 
-	places := pathsToWatch(n.path)
-	names := make([]string, len(places))
-	for i, place := range places {
+	places, passed := pathsToWatch(n.path)
+	all := slices.Concat(passed, places)
+	names := make([]string, len(all))
+	for i, place := range all {
 		names[i] = filepath.Base(place)
 	}
 	n.names.Store(&names)
 
 	for _, place := range n.system.WatchList() {
-		if !slices.Contains(places, place) {
+		if !slices.Contains(all, place) {
 			_ = n.system.Remove(place) // it may have gone by itself
 		}
+	}
+	for _, folder := range passed {
+		_ = n.system.Add(folder) // if it is gone or may only be searched, its parent's watch speaks for it
 	}
 	var failure error
 	for pair := range slices.Chunk(places, 2) {
@@ -69,7 +74,7 @@ func (n *notifier) updateWatches() error {
 			_ = n.system.Add(place) // if it is gone, the folder's watch reports that
 		}
 	}
-	if !slices.Equal(places, pathsToWatch(n.path)) {
+	if now, _ := pathsToWatch(n.path); !slices.Equal(places, now) {
 		n.signal() // a link changed before it was watched
 	}
 	return failure
@@ -125,7 +130,8 @@ func (n *notifier) close() {
 
 // pathsToWatch walks path as the system does. It returns each symbolic link that it
 // meets and the place where it ends, which may not exist, each after its folder.
-func pathsToWatch(path string) (places []string) {
+// It also returns the folders that it passes through, where a watch on one costs little.
+func pathsToWatch(path string) (places, passed []string) {
 	folder, rest := splitPath(".", path)
 	for links := 0; len(rest) > 0 && links < maxLinks; {
 		place := filepath.Join(folder, rest[0])
@@ -139,11 +145,14 @@ func pathsToWatch(path string) (places []string) {
 			continue
 		}
 		if info, err := os.Lstat(place); err != nil || !info.IsDir() || len(rest) == 0 {
-			return append(places, folder, place)
+			return append(places, folder, place), passed
+		}
+		if runtime.GOOS == "linux" { // kqueue opens every file of a folder, and Windows pins it
+			passed = append(passed, folder)
 		}
 		folder = place
 	}
-	return places
+	return places, passed
 }
 
 // splitPath returns where path starts, when read in folder, and its steps.

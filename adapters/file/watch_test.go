@@ -19,6 +19,7 @@ import (
 
 	"github.com/cidrwatch/cidrwatch/adapters/file"
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/reread"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
@@ -289,6 +290,24 @@ func TestPollFindsWhatIsNotAnnounced(t *testing.T) {
 		require.NoError(t, os.Rename(filepath.Join(root, "a"), filepath.Join(t.TempDir(), "old")))
 		require.NoError(t, os.Rename(filepath.Join(root, "next"), filepath.Join(root, "a")))
 		expect(t, w, entry)
+	}
+}
+
+func TestSwapOfAFolderFurtherUpIsAnnounced(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only the poll finds that")
+	}
+	root := t.TempDir()
+	save(t, filepath.Join(root, "app/etc/lists/list"), "192.0.2.0")
+	w := watch(t, listConfig(filepath.Join(root, "app/etc/lists/list")))
+	expect(t, w, "192.0.2.0/32")
+	for i := range 3 {
+		reread.All(t.Context(), w)
+		address := fmt.Sprintf("192.0.2.%d/32", i+1)
+		save(t, filepath.Join(root, "new/etc/lists/list"), address)
+		require.NoError(t, os.Rename(filepath.Join(root, "app"), filepath.Join(root, fmt.Sprint("old", i))))
+		require.NoError(t, os.Rename(filepath.Join(root, "new"), filepath.Join(root, "app")))
+		expect(t, w, address)
 	}
 }
 
