@@ -3,8 +3,8 @@
 // # Watching
 //
 // [WatchList] follows a plain list of addresses, [WatchJSON] JSON, and [Watch] any other
-// format. All survive a rename over the file, a delete and create, and a swap of
-// symbolic links such as a Kubernetes ConfigMap makes. They use the system's
+// format. All survive a rename over the file, a delete and create, and a swap of folders,
+// or of symbolic links such as a Kubernetes ConfigMap makes. They use the system's
 // notifications, and read the file every ten seconds besides.
 //
 // A file that is missing or bad at the start fails the watcher, unless
@@ -33,7 +33,8 @@
 // From word of a save until its event, the joins downstream add nothing, so a later write to
 // another source does not overtake the save. One that is bad or left unfinished is trouble, which
 // the joins hear of before they go on. A file that keeps being saved again before it has been read
-// counts as a source that is polled, and is not waited for.
+// cannot be waited for, and is trouble with the subject "unread saves" until it rests. Its values
+// still come, and [watcher.MaxStale] does not count that, but as an exclusion it lets only removals pass.
 //
 // # Remembering
 //

@@ -1,15 +1,23 @@
 package file
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/juju/errors"
+)
+
+const errRestless = errors.ConstError("the file is saved again before it has been read: save it less often")
 
 // maxOverlaps is how many checks in a row may end with a newer save waiting. Past that the file
 // never rests, and holds that followed one another would starve the joins.
 const maxOverlaps = 2
 
 // holds keeps the joins downstream waiting from word of a save until its event, so that they
-// do not put a later write to another source beside the old content.
+// do not put a later write to another source beside the old content. A save that cannot be
+// waited for is trouble instead, so that none passes for read.
 type holds struct {
-	take func() (release func())
+	take   func() (release func())
+	report func(error)
 
 	mu           sync.Mutex
 	unread, read func() // release the saves that were announced after the last read began, and before it
@@ -20,7 +28,9 @@ type holds struct {
 func (h *holds) announce() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.announced = true; h.unread == nil && h.overlaps <= maxOverlaps {
+	if h.announced = true; h.overlaps > maxOverlaps {
+		h.report(errRestless)
+	} else if h.unread == nil {
 		h.unread = h.take()
 	}
 }
@@ -46,5 +56,6 @@ func (h *holds) release() {
 	}
 	if h.read, h.overlaps = nil, min(h.overlaps, maxOverlaps)+1; !h.announced {
 		h.overlaps = 0
+		h.report(nil)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/juju/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -110,6 +111,19 @@ func TestFileThatNeverRestsStarvesNoJoin(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFileThatNeverRestsIsTroubleUntilItDoes(t *testing.T) {
+	path, w := watchNew(t)
+	t.Run("while it is saved", func(t *testing.T) {
+		keepWriting(t, func(i int) { renameOver(t, path, fmt.Sprintf("10.0.%d.%d", i>>8&255, i&255)) })
+		watchertest.AwaitTroubles(t, w, func(all []catacomb.Trouble) bool {
+			return slices.ContainsFunc(all, func(trouble catacomb.Trouble) bool {
+				return trouble.Subject == "unread saves" && !errors.Is(trouble.Err, watcher.ErrHarmless)
+			})
+		})
+	})
+	awaitRecovery(t, w)
 }
 
 func TestRereadReturnsAfterTheEvent(t *testing.T) {

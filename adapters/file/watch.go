@@ -92,7 +92,8 @@ func Watch[T any](cfg Config[T]) watcher.Watcher[T] {
 		if cfg.Equal != nil {
 			s.Distinct(cfg.Equal)
 		}
-		src.cfg, src.reader = cfg, reader{cfg.Path, cfg.Settle, cfg.MaxBytes, new(writers), new(mount), &holds{take: s.Hold}}
+		saves := &holds{take: s.Hold, report: func(err error) { s.SetTrouble("unread saves", err) }}
+		src.cfg, src.reader = cfg, reader{cfg.Path, cfg.Settle, cfg.MaxBytes, new(writers), new(mount), saves}
 		context.AfterFunc(s.Context(), src.reader.writers.close)
 		if err := src.check(s.Context()); err != nil && !cfg.WaitAtStart {
 			return errors.Annotate(err, name)
