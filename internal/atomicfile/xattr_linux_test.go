@@ -46,8 +46,10 @@ func TestWriteKeepsExtendedAttributes(t *testing.T) {
 	if err := atomicfile.Write(path, []byte("old"), 0o640); errors.Is(err, os.ErrPermission) {
 		t.Skip("the temporary folder is closed to other users")
 	}
-	setAttribute(t, path, "user.note", "kept")
 	setAttribute(t, path, "system.posix_acl_access", acl)
+	require.NoError(t, os.Chmod(path, 0o640))
+	setAttribute(t, path, "user.note", "kept")
+	require.NoError(t, os.Chmod(path, 0o440))
 
 	require.NoError(t, atomicfile.Write(path, []byte("new"), 0o440))
 	require.Equal(t, "kept", attribute(path, "user.note"))
