@@ -40,15 +40,17 @@ type FleetConfig struct {
 // nobody on the way. The watch ends when both have been stopped.
 //
 // The values are read by [DecodeUnit] and [DecodeMachine]. One that is bad is treated as
-// in [WatchPrefix], with a subject such as "units/web-0".
+// in [WatchPrefix], with a subject such as "units/web-0". Its last good row admits nobody
+// new: until the record is good, a unit has no machine if it moves to one that is bad, or
+// if it is bad itself and its machine changes.
 func WatchFleet(cfg FleetConfig) (units watcher.Watcher[watcher.Delta[string, egress.Unit]], machines watcher.Watcher[watcher.Delta[string, egress.Machine]]) {
-	unitBox, machineBox := &inbox{prefix: cfg.Prefix + unitDir}, &inbox{prefix: cfg.Prefix + machineDir}
+	unitBox, machineBox := new(inbox), new(inbox)
 	// Only the number of updates is shared, as a Share of the rows would keep a copy of them all.
 	count := watcher.Share(watcher.New("etcd "+cfg.Prefix, func(s *watcher.Stage[int]) error {
 		if err := validatePrefix(cfg.Client, cfg.Prefix); err != nil {
 			return err
 		}
-		n, src := 0, source{cfg.Client, machineBox.prefix, clientv3.GetPrefixRangeEnd(unitBox.prefix), cfg.Timeout, cfg.Backoff}
+		n, src := 0, source{cfg.Client, cfg.Prefix + machineDir, clientv3.GetPrefixRangeEnd(cfg.Prefix + unitDir), cfg.Timeout, cfg.Backoff}
 		return follow(s, src, func(_ context.Context, u update) {
 			unitBox.add(u)
 			machineBox.add(u)
@@ -56,20 +58,26 @@ func WatchFleet(cfg FleetConfig) (units watcher.Watcher[watcher.Delta[string, eg
 			s.Emit(n)
 		})
 	}))
-	machines = watchInbox(count.Watch(), machineBox, machineDir, DecodeMachine)
-	return watchInbox(count, unitBox, unitDir, DecodeUnit), machines
+	machines = watchInbox(count.Watch(), machineBox, cfg.Prefix, machineDir, func(rows *watcher.RowWriter[string, egress.Machine]) func(context.Context, update) {
+		t := &table[egress.Machine]{prefix: cfg.Prefix + machineDir, decode: DecodeMachine, rows: rows}
+		return func(ctx context.Context, u update) { t.update(ctx, u.under(t.prefix)) }
+	})
+	units = watchInbox(count, unitBox, cfg.Prefix, unitDir, func(rows *watcher.RowWriter[string, egress.Unit]) func(context.Context, update) {
+		return newFleetUnits(cfg.Prefix, rows).update
+	})
+	return units, machines
 }
 
 // watchInbox returns the rows that the first so many updates of the inbox leave.
 func watchInbox[V any](
-	count watcher.Watcher[int], box *inbox, dir string, decode func([]byte) (V, error),
+	count watcher.Watcher[int], box *inbox, prefix, dir string, start func(*watcher.RowWriter[string, V]) func(context.Context, update),
 ) watcher.Watcher[watcher.Delta[string, V]] {
-	return watcher.New("etcd "+box.prefix, func(s *watcher.Stage[watcher.Delta[string, V]]) error {
-		t := &table[V]{prefix: box.prefix, decode: decode, rows: watcher.NewRowWriter(s, func(name string) string { return dir + name })}
+	return watcher.New("etcd "+prefix+dir, func(s *watcher.Stage[watcher.Delta[string, V]]) error {
+		apply := start(watcher.NewRowWriter(s, func(name string) string { return dir + name }))
 		context.AfterFunc(s.Context(), box.close)
 		watcher.Follow(s, "", count, func(n int) error {
 			for _, u := range box.takeUpTo(n) {
-				t.update(s.Context(), u)
+				apply(s.Context(), u)
 			}
 			return nil
 		})
@@ -77,10 +85,14 @@ func watchInbox[V any](
 	})
 }
 
-// inbox holds the part of each update that is under a prefix, until its reader takes it.
-type inbox struct {
-	prefix string
+// under returns the part of u that is under a prefix.
+func (u update) under(prefix string) update {
+	u.events = slices.DeleteFunc(slices.Clone(u.events), func(e *mvccpb.Event) bool { return !bytes.HasPrefix(e.Kv.Key, []byte(prefix)) })
+	return u
+}
 
+// inbox holds each update until its reader takes it.
+type inbox struct {
 	mu      sync.Mutex
 	waiting []update
 	taken   int
@@ -88,7 +100,6 @@ type inbox struct {
 }
 
 func (b *inbox) add(u update) {
-	u.events = slices.DeleteFunc(slices.Clone(u.events), func(e *mvccpb.Event) bool { return !bytes.HasPrefix(e.Kv.Key, []byte(b.prefix)) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.closed {

@@ -5,6 +5,7 @@ package etcd_test
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -68,4 +69,66 @@ func TestEachHalfOfAFleetOutlivesTheOther(t *testing.T) {
 	s.put("/f/units/u", `{"machine":"m"}`)
 	require.Equal(t, map[string]egress.Unit{"u": {Machine: "m"}}, watchertest.Next(t, units).Changed)
 	awaitHealth(t, units)
+}
+
+// A record that is bad keeps its last good row, which says nothing of what came after it.
+func TestBadRecordOfAFleetAdmitsNobodyNew(t *testing.T) {
+	t.Parallel()
+	type step struct {
+		puts map[string]string
+		want string
+	}
+	at := func(address string) string { return fmt.Sprintf(`{"addresses":[%q]}`, address) }
+	const on0, on1, bad = `{"machine":"m0"}`, `{"machine":"m1"}`, `{"machin":"m1"}`
+	s := newServer(t)
+	for name, steps := range map[string][]step{
+		"bad unit, and its machine is given away": {
+			{map[string]string{"units/u": bad, "machines/m0": at("203.0.113.1")}, ""},
+			{map[string]string{"units/u": on1}, "192.0.2.2"},
+		},
+		"bad unit, and later its machine": {
+			{map[string]string{"units/u": bad, "machines/m1": at("192.0.2.4")}, "192.0.2.0"},
+			{map[string]string{"machines/m0": at("203.0.113.1")}, ""},
+			{map[string]string{"units/u": on0}, "203.0.113.1"},
+			{map[string]string{"machines/m0": at("192.0.2.6")}, "192.0.2.6"},
+		},
+		"move to a bad machine": {
+			{map[string]string{"units/u": on1, "machines/m1": bad}, ""},
+			{map[string]string{"units/u": `{"machine":"m1","labels":{"a":"b"}}`}, ""},
+			{map[string]string{"machines/m1": at("192.0.2.4")}, "192.0.2.4"},
+		},
+		"move to a bad machine, and back": {
+			{map[string]string{"units/u": on1, "machines/m1": bad}, ""},
+			{map[string]string{"units/u": on0}, "192.0.2.0"},
+			{map[string]string{"machines/m1": at("192.0.2.4")}, "192.0.2.0"},
+		},
+		"stay on a bad machine": {
+			{map[string]string{"machines/m0": bad}, "192.0.2.0"},
+			{map[string]string{"units/u": `{"machine":"m0","labels":{"a":"b"}}`, "units/v": on0}, "192.0.2.0"},
+		},
+		"own addresses": {
+			{map[string]string{"units/u": `{"machine":"m1","addresses":["192.0.2.8"]}`, "machines/m1": bad}, "192.0.2.8"},
+			{map[string]string{"units/u": bad, "machines/m1": at("192.0.2.4")}, "192.0.2.8"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			prefix := "/" + name + "/"
+			units, machines := etcd.WatchFleet(etcd.FleetConfig{Client: s.Client, Prefix: prefix})
+			w, err := egress.New(egress.Config{Units: units, Machines: machines})
+			require.NoError(t, err)
+			watchertest.Next(t, running(t, w))
+			first := step{map[string]string{"units/u": on0, "machines/m0": at("192.0.2.0"), "machines/m1": at("192.0.2.2")}, "192.0.2.0"}
+			for i, step := range append([]step{first}, steps...) {
+				marker := fmt.Sprint("198.51.100.", i) // shows that the step has come through
+				ops := []clientv3.Op{clientv3.OpPut(prefix+"units/marker", at(marker))}
+				for key, value := range step.puts {
+					ops = append(ops, clientv3.OpPut(prefix+key, value))
+				}
+				_, err := s.Txn(t.Context()).Then(ops...).Commit()
+				require.NoError(t, err)
+				got := watchertest.Await(t, w, func(set setutil.Set) bool { return set.Contains(netip.MustParseAddr(marker)) })
+				require.Equal(t, setutil.MustParse(strings.Fields(marker+" "+step.want)...).String(), got.String(), "step %d", i)
+			}
+		})
+	}
 }

@@ -8,15 +8,22 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/cidrwatch/cidrwatch/internal/compact"
-	"github.com/cidrwatch/cidrwatch/watcher"
 )
 
 // table turns updates into rows.
 type table[V any] struct {
 	prefix string
 	decode func(value []byte) (V, error)
-	rows   *watcher.RowWriter[string, V]
+	rows   rowWriter[V]
 	seen   compact.Map[string, stored]
+}
+
+// rowWriter has the methods of a watcher.RowWriter. During each call, seen still has the key's earlier value.
+type rowWriter[V any] interface {
+	Set(name string, row V)
+	Delete(name string)
+	SetTrouble(name string, err error)
+	Flush()
 }
 
 // stored is what a key held when it was last seen. A new listing is compared with it.
