@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/juju/errors"
 
@@ -63,10 +64,27 @@ func (d *decoding) readPage(body []byte) (reading.NextPage, error) {
 		return reading.NextPage{}, d.explain(err)
 	}
 	next := d.out.Next
+	if format := d.reader.format; format == Plain || format == CSV || format == Geofeed {
+		next.Count = func() int { return countItems(in, format == Plain) }
+	}
 	if d.total = cmp.Or(d.total, next.Total); next.Total != "" && next.Total != d.total { // rows have moved between pages
 		return reading.NextPage{}, reading.Invalidf("the list changed while its pages were read: its total went from %.20q to %.20q", d.total, next.Total)
 	}
 	return next, nil
+}
+
+// countItems returns the rows of a table from the first that has an address, or the words of a plain list.
+func countItems(in *reading.Input, isPlain bool) (items int) {
+	for _, line := range reading.Lines(in.Ctx, in.Text) {
+		switch {
+		case reading.IsBlankOrComment(line):
+		case isPlain:
+			items += len(strings.FieldsFunc(reading.CutComment(line), func(r rune) bool { return r == ',' || r == ';' || reading.IsSpace(r) }))
+		case items > 0 || reading.MentionsAddress(line):
+			items++
+		}
+	}
+	return items
 }
 
 func (d *decoding) finish() (reading.List, error) {

@@ -48,12 +48,17 @@ func TestFetchFollowsPages(t *testing.T) {
 	linked := results(`"has_more": true`, a, "active")
 	linked.header = map[string]string{"Link": `<?page=9,9>; rel=last, <?page=2>; title="a, b"; rel="prefetch NEXT"`}
 	for name, pages := range map[string]map[string]reply{
-		"next":        {"": results(`"next": "https://vendor.example/ranges?page=2"`, a, "active"), "2": last},
-		"HAL":         {"": results(`"_links": {"next": {"href": "/ranges?page=2"}}`, a, "active"), "2": last},
-		"rel":         {"": results(`"links": [{"rel": "next", "href": "?page=2"}]`, a, "active"), "2": last},
-		"OData":       {"": results(`"@odata.nextLink": "?page=2"`, a, "active"), "2": last},
-		"named links": {"": results(`"results_links": [{"rel": "next", "href": "?page=2"}]`, a, "active"), "2": last},
-		"wrapped":     {"": {body: `{"data": ` + results(`"next": "?page=2"`, a, "active").body + `}`}, "2": last},
+		"next":               {"": results(`"next": "https://vendor.example/ranges?page=2"`, a, "active"), "2": last},
+		"HAL":                {"": results(`"_links": {"next": {"href": "/ranges?page=2"}}`, a, "active"), "2": last},
+		"rel":                {"": results(`"links": [{"rel": "next", "href": "?page=2"}]`, a, "active"), "2": last},
+		"OData":              {"": results(`"@odata.nextLink": "?page=2"`, a, "active"), "2": last},
+		"named links":        {"": results(`"results_links": [{"rel": "next", "href": "?page=2"}]`, a, "active"), "2": last},
+		"relation":           {"": results(`"link": [{"relation": "next", "url": "?page=2"}]`, a, "active"), "2": last},
+		"Hydra":              {"": results(`"hydra:view": {"hydra:next": "?page=2"}`, a, "active"), "2": last},
+		"Redfish":            {"": results(`"results@odata.nextLink": "?page=2"`, a, "active"), "2": last},
+		"link to no results": {"": linked, "2": {body: last.body, header: map[string]string{"Link": `<?page=3>; rel="next"; results="false"`}}},
+		"rate limit":         {"": {body: linked.body, header: map[string]string{"Link": "<?page=2>; rel=next", "X-RateLimit-Total": "100"}}, "2": last},
+		"wrapped":            {"": {body: `{"data": ` + results(`"next": "?page=2"`, a, "active").body + `}`}, "2": last},
 		"counted": {
 			"":  {body: results(`"total": 2, "limit": 1`, a, "active").body, header: linked.header},
 			"2": results(`"total": 2, "limit": 1`, b, "active"),
@@ -86,6 +91,9 @@ func TestFetchRefusesPagesThatItCannotFollow(t *testing.T) {
 		"X-Total-Count":                         {"": {body: `[{"prefix": "192.0.2.0/24"}]`, header: map[string]string{"X-Total-Count": "2"}}},
 		"X-Total-Items":                         {"": {body: results(`"columns": [1, 2, 3]`, a, "").body, header: map[string]string{"X-Total-Items": "2"}}},
 		"Content-Range":                         {"": {body: `[{"prefix": "192.0.2.0/24"}]`, header: map[string]string{"Content-Range": "0-0/2"}}},
+		"Next-Range":                            {"": {body: results(`"id": 1`, a, "").body, header: map[string]string{"Next-Range": "id ]secret.."}}},
+		"X-Pagination":                          {"": {body: results(`"id": 1`, a, "").body, header: map[string]string{"X-Pagination": `{"TotalCount": 2}`}}},
+		`"Link"`:                                {"": {body: results(`"id": 1`, a, "").body, header: map[string]string{"Link": "?key=secret; rel=next"}}},
 		"circle":                                {"": first, "2": first},
 		"changed while":                         {"": first, "2": results(`"count": 1, "previous": "?"`, b, "")},
 		"too large":                             {"": first, "2": results(`"next": null`, b, strings.Repeat("x", 900))},
@@ -95,6 +103,41 @@ func TestFetchRefusesPagesThatItCannotFollow(t *testing.T) {
 		_, err := feed.Fetch(t.Context(), cfg)
 		require.ErrorContains(t, err, cause)
 		assert.NotContains(t, err.Error(), "secret")
+	}
+}
+
+func TestFetchHoldsAllPagesToTheirTotal(t *testing.T) {
+	for name, tt := range map[string]struct {
+		selected []string
+		pages    []string // with N for the total, if the body gives it
+	}{
+		"field":             {[]string{"ip"}, []string{`{"count": N, "r": [{"ip": "192.0.2.1"}, {"ip": "192.0.2.3"}]}`, `{"count": N, "next": null, "r": [{"ip": "192.0.2.5"}]}`}},
+		"on the first only": {[]string{"ip"}, []string{`{"@odata.count": N, "r": [{"ip": "192.0.2.1"}, {"ip": "192.0.2.3"}]}`, `{"r": [{"ip": "192.0.2.5"}]}`}},
+		"two lists":         {[]string{"v4", "v6"}, []string{`{"total": N, "v4": ["192.0.2.1"], "v6": ["2001:db8::1"]}`, `{"v4": ["192.0.2.5"], "v6": []}`}},
+		"bare lists":        {nil, []string{`["192.0.2.1", "192.0.2.3"]`, `["192.0.2.5"]`}},
+		"plain":             {nil, []string{"# two\n192.0.2.3, 192.0.2.1 # here\n", "192.0.2.5\n"}},
+		"plain, one page":   {nil, []string{"192.0.2.1\n192.0.2.3\n\n192.0.2.5\n"}},
+		"table":             {[]string{"ip"}, []string{"ip,gateway\n192.0.2.1,192.0.2.99\n192.0.2.3,\n", "ip,gateway\n192.0.2.5,\n"}},
+	} {
+		for _, total := range []string{"3", "4"} {
+			pages, key := make(map[string]reply), ""
+			for i, body := range tt.pages {
+				page := reply{body: strings.ReplaceAll(body, "N", total), header: make(map[string]string)}
+				if !strings.Contains(tt.pages[0], "N") {
+					page.header["X-Total-Count"] = total
+				}
+				if i+1 < len(tt.pages) {
+					page.header["Link"] = fmt.Sprintf("<?page=%d>; rel=next", i+1)
+				}
+				pages[key], key = page, fmt.Sprint(i+1)
+			}
+			got, err := feed.Fetch(t.Context(), pagedConfig(t, func() map[string]reply { return pages }, tt.selected...))
+			if total == "4" {
+				assert.ErrorContains(t, err, "3 items of 4", name)
+			} else if assert.NoError(t, err, name) {
+				assert.Equal(t, 3, got.Len(), name)
+			}
+		}
 	}
 }
 

@@ -69,6 +69,7 @@ type Edition struct {
 // the feed is still the known edition.
 func (d *Downloader) Download(ctx context.Context, known Validators, read func([]byte) (reading.NextPage, error)) (Edition, error) {
 	var got Edition
+	var items tally
 	room, seen := d.maxBytes, make(map[string]bool)
 	for address := d.request.URL; address != nil; known = (Validators{}) {
 		seen[address.String()] = true
@@ -79,6 +80,9 @@ func (d *Downloader) Download(ctx context.Context, known Validators, read func([
 		}
 		if err == nil {
 			address, err = d.nextAddress(p, next, got.Pages == nil)
+		}
+		if err == nil {
+			err = items.add(p.header, next, got.Pages == nil, address == nil)
 		}
 		switch {
 		case err != nil && got.Pages != nil:

@@ -60,6 +60,10 @@ type NextPage struct {
 	Link  string // to the next page, if the document gives one
 	Total string // the number of items on all pages, if it gives that; also on the last
 	Items int    // in the longest list that is taken from this page, if it is JSON or YAML
+	Unmet int    // a total that this page does not meet alone
+
+	// Count returns the most items that the page can be said to have. It is nil if that is not known.
+	Count func() int
 }
 
 // A List is what was collected.

@@ -13,15 +13,20 @@ import (
 // An API gives a long list a page at a time. These are the fields in which the usual
 // ones say so, without case and signs.
 var (
-	nextFields = strings.Fields(`next nextlink odatanextlink nexturl nexturi nextpage nextpageurl nextpageuri nextpagelink
+	nextFields = strings.Fields(`next nextlink nexturl nexturi nextpage nextpageurl nextpageuri nextpagelink
 		nextpagetoken nextpageid nextpagecursor nextrecordsurl nexttoken nextcursor nextmarker nextoffset skiptoken
-		continue continuationtoken nextcontinuationtoken hasmore hasnext hasnextpage istruncated moreresults`)
-	pagingObjects = strings.Fields(`links pages page paging pagination pageinfo meta metadata responsemetadata resultinfo cursors`)
-	totalFields   = strings.Fields(`total totalcount totalresults totalitems totalelements totalrecords totalsize totalentries totalrows totalhits odatacount numfound`)
-	countFields   = strings.Fields(`count resultcount recordcount itemcount rowcount numresults`)
-	cursorFields  = strings.Fields(`cursor offset marker pagetoken`)
-	wrappers      = strings.Fields(`data result response`)
-	windowFields  = strings.Fields(`limit offset perpage pagesize itemsperpage maxresults startat startindex`)
+		continue continuationtoken nextcontinuationtoken hasmore hasnext hasnextpage istruncated moreresults
+		hasmoreresults hasmoreitems hasmorepages nextkey nextstart nextindex nextidx nextpagenumber lastevaluatedkey`)
+	cutFlags      = strings.Fields(`more truncated limitreached exceededtransferlimit incomplete incompleteresults partial partialresults timedout`)
+	endFlags      = strings.Fields(`islast islastpage lastpage iscomplete`)
+	endWords      = strings.Fields(`last done complete`) // which a user may have too, so they count only in an envelope
+	pagingObjects = strings.Fields(`link links view pages page paging pagination pageinfo meta metadata responsemetadata resultinfo cursors`)
+	totalFields   = strings.Fields(`total totalcount totalresults totalitems totalelements totalrecords totalsize totalentries totalrows totalhits odatacount numfound
+		recordsfiltered numbermatched`)
+	countFields  = strings.Fields(`count resultcount recordcount itemcount rowcount numresults`)
+	cursorFields = strings.Fields(`cursor offset marker pagetoken`)
+	wrappers     = strings.Fields(`data result response`)
+	windowFields = strings.Fields(`limit offset perpage pagesize itemsperpage maxresults startat startindex`)
 )
 
 // A pageSurvey gathers what a document says about paging.
@@ -52,11 +57,20 @@ func findNextPage(root reading.Node, isFirst bool) reading.NextPage {
 		t := s.visit(root, true)
 		t.scope = root
 		s.totals = append(s.totals, t)
+	} else if envelope := findEnvelope(root); envelope.Kind == reading.KindObject {
+		s.visit(envelope, true)
 	}
 	if s.next.Items, _ = countItems(root); root.Kind == reading.KindArray {
 		s.next.Items = len(root.Kids)
 	}
+	s.next.Count = func() int {
+		items, _ := countEntries(root)
+		return max(items, s.next.Items)
+	}
 	unmet := slices.IndexFunc(s.totals, s.isUnmet)
+	if unmet >= 0 {
+		s.next.Unmet = s.totals[unmet].count
+	}
 	switch {
 	case !isFirst || s.hasNext:
 	case s.pages != "":
@@ -67,6 +81,32 @@ func findNextPage(root reading.Node, isFirst bool) reading.NextPage {
 		s.next.Field = cmp.Or(s.next.Field, s.cursor)
 	}
 	return s.next
+}
+
+// findEnvelope returns the object, at either end of an array, that speaks of paging and is no record.
+func findEnvelope(array reading.Node) reading.Node {
+	isPaging := func(n reading.Node) bool {
+		name := fieldName(n.Key)
+		return name != "next" && name != "continue" && slices.Contains(nextFields, name) || name == "pages" || name == "pagination"
+	}
+	if n := len(array.Kids); n > 1 {
+		for _, end := range []reading.Node{array.Kids[n-1], array.Kids[0]} {
+			if !isTaken(end) && slices.ContainsFunc(end.Kids, isPaging) {
+				return end
+			}
+		}
+	}
+	return reading.Node{}
+}
+
+// fieldName folds a key, and drops its vocabulary, as in "hydra:next" and "Members@odata.nextLink".
+func fieldName(key string) string {
+	if _, term, ok := strings.Cut(key, "odata."); ok && term == "count" {
+		return "odatacount"
+	} else if ok {
+		key = term
+	}
+	return reading.FoldHeading(strings.TrimPrefix(key, "hydra:"))
 }
 
 // isUnmet reports whether a total counts more than the page has.
@@ -111,10 +151,13 @@ func holdsOnlyObjects(n reading.Node) bool {
 
 // countsEntries reports whether a total that is more than the list has is right for all
 // of root: it is the number of its items that have entries, or of their addresses.
-// An item counts for its first entry alone, or a gateway beside each would hide a second page.
 func countsEntries(root reading.Node, total int) bool {
-	var items int
-	var addresses float64
+	items, addresses := countEntries(root)
+	return items == total || addresses == float64(total)
+}
+
+// countEntries counts an item for its first entry alone, or a gateway beside each would hide a second page.
+func countEntries(root reading.Node) (items int, addresses float64) {
 	var visit func(n reading.Node, isItem, inItem bool)
 	visit = func(n reading.Node, isItem, inItem bool) {
 		entry := n
@@ -135,7 +178,7 @@ func countsEntries(root reading.Node, total int) bool {
 		}
 	}
 	visit(root, false, false)
-	return items == total || addresses == float64(total)
+	return items, addresses
 }
 
 func isEntry(n reading.Node) bool { return n.Kind == reading.KindScalar && n.HoldsAddresses() }
@@ -159,11 +202,13 @@ func (s *pageSurvey) visit(object reading.Node, isEnvelope bool) (most total) {
 	}
 	var page, pages int
 	for _, field := range object.Kids {
-		switch name := reading.FoldHeading(field.Key); {
+		switch name := fieldName(field.Key); {
 		case len(field.Kids) > 0 && (slices.Contains(pagingObjects, name) || strings.HasSuffix(name, "links")):
 			note(s.visit(field, true))
 		case !isEnvelope && (name == "next" || name == "continue") && !isLink(field.Text): // as likely a word of the user's own
-		case counts && (field.Get("rel").Text == "next" || slices.Contains(nextFields, name) || name == "after" && object.Key == "cursors"):
+		case counts && saysCut(name, field.Text, isEnvelope):
+			s.next.Field = cmp.Or(s.next.Field, field.Key)
+		case counts && (cmp.Or(field.Get("rel").Text, field.Get("relation").Text) == "next" || slices.Contains(nextFields, name) || name == "after" && object.Key == "cursors"):
 			s.hasNext = true
 			noteNext(&s.next, field)
 		case name == "total" && field.Kind == reading.KindObject && len(object.Get("hits").Kids) > 0: // Elasticsearch
@@ -181,7 +226,7 @@ func (s *pageSurvey) visit(object reading.Node, isEnvelope bool) (most total) {
 			pages, _ = strconv.Atoi(field.Text)
 		case slices.Contains(windowFields, name) && reading.IsNumber(field.Text):
 			s.hasWindow = true
-		case slices.Contains(cursorFields, name) && isEnvelope && isToken(field.Text):
+		case (slices.Contains(cursorFields, name) || name == "after" && object.Key == "pagination") && isEnvelope && isToken(field.Text):
 			s.cursor = field.Key
 		case slices.Contains(totalFields, name), name == "count" && object.Get("previous").Kind != reading.KindAbsent:
 			s.next.Total = field.Text
@@ -202,6 +247,14 @@ func (s *pageSurvey) visit(object reading.Node, isEnvelope bool) (most total) {
 	return total{} // it is about a list in this object
 }
 
+// saysCut reports whether a field is a flag which says that the list is not whole.
+func saysCut(name, text string, isEnvelope bool) bool {
+	if strings.EqualFold(text, "true") {
+		return slices.Contains(cutFlags, name)
+	}
+	return strings.EqualFold(text, "false") && (slices.Contains(endFlags, name) || isEnvelope && slices.Contains(endWords, name))
+}
+
 func newTotal(field, text string) total {
 	count, _ := strconv.Atoi(text)
 	return total{field: field, count: count}
@@ -219,7 +272,7 @@ func isLink(text string) bool {
 func noteNext(next *reading.NextPage, field reading.Node) {
 	text := cmp.Or(field.Text, field.Get("href").Text, field.Get("link").Text, field.Get("url").Text, field.Get("uri").Text, field.Get("after").Text)
 	switch {
-	case !isToken(text):
+	case !isToken(text) && (fieldName(field.Key) != "lastevaluatedkey" || len(field.Kids) == 0): // DynamoDB's token is an object
 	case isLink(text):
 		next.Field, next.Link = cmp.Or(field.Key, "links"), text
 	case next.Link == "":
