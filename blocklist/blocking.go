@@ -2,11 +2,8 @@ package blocklist
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +22,8 @@ type blocking struct {
 	maxShare float64
 	sources  []*source // Never is the last
 
+	saveRoster func()
+
 	started bool
 	out     setutil.Set
 	touched setutil.Set // what the lists in force have gained or lost since out agreed with them
@@ -34,8 +33,7 @@ func (b *blocking) setUp(stage *watcher.Stage[List], cfg Config) error {
 	b.stage, b.catchUp = stage, stage.CatchUp(b.step)
 	stage.Distinct(func(x, y List) bool { return blocked.List(x).Set().Equal(*blocked.List(y).Set()) })
 	add := func(name string, w watcher.Watcher[setutil.Set]) {
-		hash := sha256.Sum256([]byte(name)) // a name may be a URL
-		b.sources = append(b.sources, newSource(b, name, w, filepath.Join(cfg.StateDir, fmt.Sprintf("list-%x", hash[:8]))))
+		b.sources = append(b.sources, newSource(b, name, w, filepath.Join(cfg.StateDir, fileOf(name))))
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Lists)) {
 		add(name, cfg.Lists[name])
@@ -46,25 +44,24 @@ func (b *blocking) setUp(stage *watcher.Stage[List], cfg Config) error {
 	if cfg.Never != nil {
 		add(neverName, cfg.Never)
 	}
+	rosterFile := blocked.RosterFormat.File(filepath.Join(cfg.StateDir, rosterName))
+	b.saveRoster = b.saver("the file of sources", func() error { return b.roster().Write(rosterFile) })
 	stage.Background(func(ctx context.Context) error { // before an input can end the stage, so that it runs
 		<-ctx.Done()
 		for _, s := range b.sources {
 			s.file.Close()
 		}
+		rosterFile.Close()
 		return nil
 	})
 	for _, s := range b.sources {
 		s.follow()
 	}
 
-	err := cfg.validate()
-	if err == nil {
-		err = os.MkdirAll(cfg.StateDir, 0o700)
+	if err := cfg.validate(); err != nil {
+		return err
 	}
-	for i := 0; err == nil && i < len(b.sources); i++ {
-		err = b.sources[i].load()
-	}
-	return err
+	return b.load(cfg.StateDir, rosterFile)
 }
 
 // step brings out up to date. While writes are on their way it only spares what Never
@@ -83,6 +80,9 @@ func (b *blocking) step(step watcher.Step) error {
 		}
 	}
 	if step == watcher.StepCommit {
+		if !b.started {
+			b.saveRoster()
+		}
 		b.out, b.touched, b.started = b.out.Subtract(b.touched).Union(listed), setutil.Set{}, true
 	} else if b.started && b.touched.Intersect(b.out).Subtract(spared).Equal(listed.Subtract(spared)) {
 		b.catchUp.NothingToAdd()

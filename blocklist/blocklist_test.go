@@ -202,6 +202,83 @@ func TestBlockerAtARestart(t *testing.T) {
 	}
 }
 
+// A target may start empty, as after a reboot, so to wait for the new list would block nobody.
+func TestANewListThatIsDownDelaysNoOther(t *testing.T) {
+	const a, b, both = "192.0.2.1/32", "192.0.2.3/32", "192.0.2.1/32,192.0.2.3/32"
+	fixed := func(cidr string) watcher.Watcher[setutil.Set] { return watcher.Const(setutil.MustParse(cidr)) }
+	silent := func() watcher.Watcher[setutil.Set] {
+		return watcher.New("silent", func(*watcher.Stage[setutil.Set]) error { return nil })
+	}
+	for name, tt := range map[string]struct {
+		config     func() blocklist.Config
+		lose, want string
+	}{
+		"it is down": {want: both, config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"a": downList(), "b": fixed(b), "c": downList()}}
+		}},
+		"it is silent": {want: both, config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"a": fixed(a), "b": fixed(b)}, Bans: silent()}
+		}},
+		"it is held": {want: both, config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"a": fixed(a), "b": fixed(b), "c": fixed("10.0.0.0/8")}}
+		}},
+		"it may be one that has left": {want: both, config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"b": fixed(b), "c": downList()}}
+		}},
+		"it is Never": {want: "nothing yet", config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"a": fixed(a), "b": fixed(b)}, Never: downList()}
+		}},
+		"the one that left has lost its file": {lose: "list-ca978112ca1bbdca", want: "nothing yet", config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"b": fixed(b), "c": downList()}}
+		}},
+		"it is not new, and has lost its file": {lose: "list-ca978112ca1bbdca", want: "nothing yet", config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"a": downList(), "b": fixed(b)}}
+		}},
+		"it is not known which are new": {lose: "sources", want: "nothing yet", config: func() blocklist.Config {
+			return blocklist.Config{Lists: blockLists{"a": fixed(a), "b": fixed(b), "c": downList()}}
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dir := t.TempDir()
+				s := startBlocker(t, blocklist.Config{Lists: blockLists{"a": fixed(a), "b": fixed(b)}, StateDir: dir})
+				require.Equal(t, both, s.blocked())
+				s.stop(t)
+				if tt.lose != "" {
+					require.NoError(t, os.Remove(filepath.Join(dir, tt.lose)))
+				}
+				for range 2 {
+					cfg := tt.config()
+					cfg.StateDir = dir
+					s = startBlocker(t, cfg)
+					time.Sleep(time.Minute)
+					assert.Equal(t, tt.want, s.blocked())
+					assert.NotEmpty(t, catacomb.Inspect(s.sync).AllTroubles())
+					s.stop(t)
+				}
+			})
+		})
+	}
+}
+
+func TestAListThatLeftGoesOnceTheNewOneAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, never := t.TempDir(), abusers(1000, 1)
+		s := startBlocker(t, blocklist.Config{Lists: blockLists{"old": watcher.Const(abusers(0, 200))}, Never: watcher.Const(never), StateDir: dir})
+		require.Equal(t, abusers(0, 200).String(), s.blocked())
+		s.stop(t)
+
+		var stage *watcher.Stage[setutil.Set]
+		list := watcher.New("late", func(s *watcher.Stage[setutil.Set]) error { stage = s; return nil })
+		s = startBlocker(t, blocklist.Config{Lists: blockLists{"new": list}, StateDir: dir})
+		time.Sleep(time.Minute)
+		require.Equal(t, abusers(0, 200).String(), s.blocked(), "what was spared is not taken for a list")
+		stage.Emit(abusers(500, 1))
+		assert.Equal(t, abusers(500, 1).String(), s.blocked())
+		assert.Empty(t, catacomb.Inspect(s.sync).AllTroubles())
+	})
+}
+
 func TestBlockerReadsVersion1(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
@@ -374,7 +451,7 @@ func TestNewRefuses(t *testing.T) {
 		assert.ErrorIs(t, err, jujuerrors.NotValid)
 	}
 	startBlocker(t, blocklist.Config{Bans: list(), StateDir: dir})
-	_, err := blocklist.New(blocklist.Config{Bans: list(), StateDir: dir})
+	_, err := blocklist.New(blocklist.Config{Lists: blockLists{"a": list()}, StateDir: dir})
 	assert.ErrorContains(t, err, "another owner")
 
 	_, err = blocklist.List{}.Set()

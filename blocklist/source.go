@@ -36,10 +36,11 @@ type source struct {
 	name, path string
 	input      watcher.Watcher[setutil.Set]
 	file       *statefile.File
-	retry      *watcher.Timer
+	save       func()
 
 	memory     blocked.Memory
-	remembered bool // memory is from the file
+	remembered bool // memory is all that a target can hold of it
+	isNew      bool // no target was given its list in the last run, so memory need not be in its file
 	ready      bool // memory is in force
 	held       egress.PendingChange
 
@@ -53,7 +54,7 @@ type source struct {
 func newSource(b *blocking, name string, w watcher.Watcher[setutil.Set], path string) *source {
 	s := &source{blocking: b, name: name, path: path, input: w, file: blocked.Format.File(path)}
 	s.file.Reserve = true
-	s.retry = b.stage.Timer(func() error { s.save(); return nil })
+	s.save = b.saver(name+": file", func() error { return s.memory.Write(s.file) })
 	return s
 }
 
@@ -81,25 +82,28 @@ func (s *source) follow() {
 	}
 }
 
-// load fails only if the file has another owner.
-func (s *source) load() error {
-	err := s.file.Lock()
-	if errors.Is(err, statefile.ErrInUse) {
-		return err
-	}
+// load reports whether the file is whole, or else missing.
+func (s *source) load() (sound bool) {
+	var err error
 	s.memory, err = blocked.Read(s.path)
 	if s.remembered = err == nil; err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.memory.Size = 1 // there was a list, so an empty one is not believed
 		s.stage.SetTrouble(s.name+": file", err)
+		return false
 	}
-	return nil
+	return true
 }
 
 func (s *source) useRemembered() {
-	if s.remembered && !s.ready {
-		s.stage.SetTrouble(s.name, errors.New("the source is not ready, so the remembered list is in force"))
-		s.putInForce(s.memory)
+	if !s.remembered || s.ready {
+		return
 	}
+	message := "the source is not ready, so the remembered list is in force"
+	if s.isNew {
+		message = "the source is new and not ready, so the lists of the last run are in force"
+	}
+	s.stage.SetTrouble(s.name, errors.New(message))
+	s.putInForce(s.memory)
 }
 
 // judge takes as much of the newest list as can be believed.
@@ -156,7 +160,7 @@ func (s *source) hold(reason string) {
 // putInForce writes first, so that a crash forgets nothing that a target was given.
 func (s *source) putInForce(next blocked.Memory) {
 	before := s.memory
-	if s.memory = next; !next.Equal(before) || !s.ready && !s.remembered {
+	if s.memory = next; !next.Equal(before) || !s.ready && (!s.remembered || s.isNew) {
 		s.save()
 	}
 	if !s.ready {
@@ -165,14 +169,6 @@ func (s *source) putInForce(next blocked.Memory) {
 	change := egress.ChangeBetween(before.Set, next.Set)
 	s.touched = s.touched.Union(change.Added).Union(change.Removed)
 	s.catchUp.Request()
-}
-
-func (s *source) save() {
-	err := s.memory.Write(s.file)
-	if s.retry.Stop(); err != nil {
-		s.retry.Reset(saveRetry)
-	}
-	s.stage.SetTrouble(s.name+": file", errors.WithType(err, watcher.ErrHarmless))
 }
 
 // reasonFor returns the part that the source plays for addr.

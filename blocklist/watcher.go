@@ -27,7 +27,7 @@ type Config struct {
 	Never watcher.Watcher[setutil.Set]
 
 	// StateDir is the folder that keeps each source's last good list. It is made if it is
-	// missing. A second Watcher of the same sources is refused it.
+	// missing. A second Watcher is refused it.
 	StateDir string
 
 	// MaxShare is how much of the internet a source may add in one step: a share of all
@@ -57,6 +57,7 @@ type Watcher struct {
 //	empties, or loses half of 100 CIDRs or more      only gains addresses, until approved
 //	adds over MaxShare, or half a private network    stays as it is, until approved
 //	is down at the start                             is the remembered one
+//	is a new list, and down at the start             is that of the lists that have left, if any
 //
 // A hold is trouble with the cause [egress.ErrHeld], and also ends when the source gives a
 // believable list. What Never gains is never held, and an address is blocked only once

@@ -9,10 +9,10 @@
 // hour, in any format that package feed recognises. An address in the -never file is not
 // blocked, whatever the lists say. The host can still connect to a blocked address.
 //
-// It waits for a list that is missing, and prints "ready" once all are in force. A list
-// that goes missing or bad later keeps its last good content, across restarts too. One that
-// empties, or suddenly covers much of the internet or a private network, is logged and held:
-// SIGUSR1 approves what is held.
+// At its first start it waits for a list that is missing, and it prints "ready" once all are
+// in force. A list that goes missing, blank or bad later keeps its last good content, across
+// restarts too. One that is left with only comments, or suddenly covers much of the internet
+// or a private network, is logged and held: SIGUSR1 approves what is held.
 //
 // The rules stay when the program ends: "nft delete table inet blocker" unblocks everyone.
 package main
