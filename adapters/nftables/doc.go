@@ -36,7 +36,8 @@
 // Behind DNAT, the server's address and port are those that the client asked for, if that
 // port is guarded, and otherwise those that it reaches. For Inbound they must be the
 // host's own, so a connection that only passes through is not inbound. One that is routed
-// straight to the backend of a published port is judged as if it had come by that port. For
+// straight to the backend of a published port is judged as if it had come by that port. A
+// backend on the host itself, as after a redirect, is one of the host's ports: guard that too. For
 // Outbound, an address of the host's own that DNAT leads elsewhere stands for where it leads.
 //
 // A Kubernetes Service is inbound at its node port alone. Its ClusterIP and its pods' addresses

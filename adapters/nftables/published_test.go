@@ -96,6 +96,56 @@ func TestAddressesThatARuleListsSayWhetherItPublishes(t *testing.T) {
 	}
 }
 
+// No packet arrives on wan0, so a client that routes to the backend meets no DNAT.
+func TestMatchesThatHideNoPortAreFollowed(t *testing.T) {
+	for rule, publishes := range map[string]bool{
+		"-m iprange --dst-range HOST-HOST":                    true,
+		"-m iprange --dst-range BACKEND-BACKEND":              false,
+		"-i wan0 -m iprange ! --src-range BACKEND-BACKEND":    true,
+		"-i wan0 -m state --state NEW":                        true,
+		"-i wan0 -m conntrack --ctstate NEW":                  true,
+		"-m conntrack --ctorigdst HOST":                       true,
+		"-m conntrack --ctorigdst BACKEND":                    false,
+		"-i wan0 -p tcp -m conntrack --ctorigdstport 440:450": true,
+		"-i wan0 -p tcp -m conntrack --ctorigdstport 444":     false,
+		"-i wan0 -p tcp -m conntrack ! --ctorigdstport 444":   true,
+		"-i wan0 -p tcp -m tcp --syn":                         true,
+		"-i wan0 -p tcp -m multiport --sports 1024:65535":     true,
+		"-i wan0 -m statistic --mode random --probability .5": true,
+		"-i wan0 -m limit --limit 100/s":                      true,
+		"iifname wan0 ct state new":                           true,
+		"iifname wan0 ct state { new, established }":          true,
+		"iifname wan0 tcp sport 1024-65535":                   true,
+		"iifname wan0 tcp sport 20 tcp dport 443":             true,
+		"iifname wan0 tcp sport 443 tcp dport 444":            false,
+		"iifname wan0 jhash IP saddr mod 2 == 0":              true,
+		"ether saddr 02:00:00:00:00:01":                       true,
+		"iifname wan0 tcp flags syn":                          true,
+		"iifname wan0 numgen random mod 2 == 0":               true,
+	} {
+		kinds := []string{"nft", "legacy"}
+		if rule[0] != '-' {
+			kinds = []string{""}
+		}
+		for _, kind := range kinds {
+			t.Run(kind+" "+rule, func(t *testing.T) {
+				t.Parallel()
+				s := newSite(t, straightToContainer)
+				s.serve(443)
+				if kind == "" {
+					s.translate("", rule+" dnat to BACKEND")
+				} else {
+					s.iptables(kind, "-A PREROUTING "+rule+" -j DNAT --to-destination BACKEND")
+				}
+				require.NoError(t, s.policy(guarding("443")).Apply(t.Context(), Rules{"a": admitting("443", members...)}))
+				for i := range strangers {
+					assert.Equal(t, !publishes, s.reaches("tcp", strangers[i], 443), strangers[i])
+				}
+			})
+		}
+	}
+}
+
 func TestBackendOfANetmapIsGuarded(t *testing.T) {
 	nft := func(rule string) func(site) {
 		return func(s site) {

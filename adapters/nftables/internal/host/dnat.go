@@ -24,17 +24,23 @@ var (
 	daddr6   = field{unix.NFT_PAYLOAD_NETWORK_HEADER, 24, 16}
 	dport    = field{unix.NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2}
 
+	// bothPorts is what nft loads to compare the source port and the destination port at once.
+	bothPorts = field{unix.NFT_PAYLOAD_TRANSPORT_HEADER, 0, 4}
+
 	// These stand for what is in no header.
 	daddrType = field{base: math.MaxUint32}
-	origin    = field{base: math.MaxUint32, offset: 1} // its family, interface or source
+	origin    = field{base: math.MaxUint32, offset: 1} // what says nothing of where it goes, such as its interface, source or state
 
 	metaFields = map[uint32]field{
 		unix.NFT_META_L4PROTO: protocol, unix.NFT_META_NFPROTO: origin, unix.NFT_META_PROTOCOL: origin,
-		unix.NFT_META_IIF: origin, unix.NFT_META_IIFNAME: origin,
+		unix.NFT_META_IIF: origin, unix.NFT_META_IIFNAME: origin, unix.NFT_META_IIFGROUP: origin, unix.NFT_META_IIFTYPE: origin,
 	}
 
 	// asked is the same fields by conntrack's keys, for the original direction.
-	asked = map[uint32]field{unix.NFT_CT_DST_IP: daddr4, unix.NFT_CT_DST_IP6: daddr6, unix.NFT_CT_PROTO_DST: dport}
+	asked = map[uint32]field{
+		unix.NFT_CT_DST_IP: daddr4, unix.NFT_CT_DST_IP6: daddr6, unix.NFT_CT_PROTO_DST: dport,
+		unix.NFT_CT_SRC_IP: origin, unix.NFT_CT_SRC_IP6: origin, unix.NFT_CT_PROTO_SRC: origin,
+	}
 
 	everyPort = layout.PortRange{Last: math.MaxUint16}
 	noPort    = layout.PortRange{First: 1}
@@ -51,6 +57,10 @@ func inHeader(base, offset, size uint32) field {
 		case offset == 12 && size <= 4 || offset == 8 && size <= 16:
 			return origin
 		}
+	}
+	isSourcePortOrFlags := base == unix.NFT_PAYLOAD_TRANSPORT_HEADER && (offset == 0 && size == 2 || offset == 13 && size == 1)
+	if isSourcePortOrFlags || base == unix.NFT_PAYLOAD_LL_HEADER && offset == 6 { // or the source's MAC address
+		return origin
 	}
 	return field{base, offset, size}
 }
@@ -110,12 +120,25 @@ func (t *natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, err
 				continue
 			}
 		case "ct":
-			if loaded[at(unix.NFTA_CT_DREG)] = (field{}); bytes.Equal(e.Get(unix.NFTA_CT_DIRECTION), []byte{0}) {
-				loaded[at(unix.NFTA_CT_DREG)] = asked[e.Number(unix.NFTA_CT_KEY)]
+			var f field
+			if key := e.Number(unix.NFTA_CT_KEY); key == unix.NFT_CT_STATE {
+				f = origin
+			} else if bytes.Equal(e.Get(unix.NFTA_CT_DIRECTION), []byte{0}) {
+				f = asked[key]
 			}
+			loaded[at(unix.NFTA_CT_DREG)] = f
+			continue
+		case "numgen":
+			loaded[at(unix.NFTA_NG_DREG)] = origin
+			continue
+		case "hash":
+			loaded = map[int]field{at(unix.NFTA_HASH_DREG): origin}
 			continue
 		case "cmp":
 			f, op, data := loaded[at(unix.NFTA_CMP_SREG)], e.Number(unix.NFTA_CMP_OP), value(unix.NFTA_CMP_DATA)
+			if f == bothPorts && op == unix.NFT_CMP_EQ && len(data) == 4 {
+				f, data = dport, data[2:]
+			}
 			tested := element{first: data, last: data}
 			if f.isDaddr() {
 				tested = addressesUnder(data, mask, int(f.size))
@@ -157,10 +180,11 @@ func (t *natTable) pathsThrough(rule layout.Rule, from Publication) ([]path, err
 				p.chain = chainIn(e.Nested(unix.NFTA_IMMEDIATE_DATA))
 			})
 		case "match":
-			name, info := e.Text(unix.NFTA_MATCH_NAME), e.Get(unix.NFTA_MATCH_INFO)
-			if ranges, inverted := matchedPorts(name, info); ranges != nil {
-				paths = match(paths, dport, inverted, ranges...)
-			} else if name != "comment" && !matchesLocal(name, info) {
+			conditions, known := conditionsOf(t.family, e.Text(unix.NFTA_MATCH_NAME), e.Get(unix.NFTA_MATCH_INFO))
+			for _, c := range conditions {
+				paths = match(paths, c.field, c.inverted, c.ranges...)
+			}
+			if !known {
 				each(obscure)
 			}
 		case "nat":
@@ -197,6 +221,7 @@ func addressesUnder(start, mask []byte, size int) element {
 	copy(e.first, start)
 	copy(e.last, start)
 	for i := range min(len(mask), size) {
+		e.first[i] &= mask[i]
 		e.last[i] |= ^mask[i]
 	}
 	return e
@@ -226,7 +251,7 @@ func lookUp(paths []path, elements []element, loaded map[int]field, key, value i
 func match(paths []path, f field, inverted bool, ranges ...element) []path {
 	isLocal := f == daddrType && !inverted && len(ranges) == 1 && bytes.Equal(ranges[0].first, binary.NativeEndian.AppendUint32(nil, unix.RTN_LOCAL))
 	for i := range paths {
-		paths[i].obscure = paths[i].obscure || f != origin && f != protocol && !isLocal
+		paths[i].obscure = paths[i].obscure || f != origin && f != protocol && f != dport && !isLocal
 	}
 	if !inverted {
 		return lookUp(paths, ranges, map[int]field{0: f}, 0, 0)
@@ -333,38 +358,6 @@ func (p path) publications() []Publication {
 		return []Publication{p.Within(p.Ports)}
 	}
 	return []Publication{p.Publication}
-}
-
-// matchedPorts returns the destination ports of a match of iptables, or nil if it names none.
-func matchedPorts(name string, info []byte) (ranges []element, inverted bool) {
-	add := func(first, last int) {
-		key := func(i int) []byte { return layout.PortKey(binary.NativeEndian.Uint16(info[2*i:])) }
-		ranges = append(ranges, element{first: key(first), last: key(last)})
-	}
-	const sourcePorts, invertDestination = 0, 2 // XT_MULTIPORT_SOURCE, XT_TCP_INV_DSTPT
-	switch {
-	case (name == "tcp" || name == "udp") && len(info) >= 12:
-		// struct xt_tcp or xt_udp: two source ports, two destination ports, and at last what to invert
-		add(2, 3)
-		inverted = info[map[string]int{"tcp": 11, "udp": 8}[name]]&invertDestination != 0
-	case name == "multiport" && len(info) >= 48 && info[0] != sourcePorts:
-		// struct xt_multiport_v1: which ports, a count, 15 ports, 15 flags for those that begin a range, and one to invert
-		inverted = info[47] != 0
-		for i := 0; i < int(info[1]); i++ {
-			first := i
-			if info[32+i] != 0 {
-				i++
-			}
-			add(1+first, 1+i)
-		}
-	}
-	return ranges, inverted
-}
-
-// matchesLocal reports whether a match of iptables is just "--dst-type LOCAL".
-func matchesLocal(name string, info []byte) bool {
-	// struct xt_addrtype_info_v1: the source's types, the destination's, and flags
-	return name == "addrtype" && len(info) >= 8 && short(info[2:]) == 1<<unix.RTN_LOCAL && len(bytes.Trim(info[4:], "\x00")) == 0
 }
 
 func port(b []byte) uint16 {
