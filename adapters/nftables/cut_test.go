@@ -228,6 +228,36 @@ func TestLetFinishOutlastsAFlushOfConntrack(t *testing.T) {
 	}
 }
 
+func TestLetFinishFindsTheHostsConnectionsWhenBothRecordsAreLost(t *testing.T) {
+	for _, at := range []placement{placements[0], placements[3]} {
+		for name, cfg := range map[string]PolicyConfig{"one port": guarding("443"), "all": {All: true}} {
+			t.Run(at.name+", "+name, func(t *testing.T) {
+				t.Parallel()
+				s := newSite(t, at)
+				cfg.LetFinish = true
+				p := s.policy(cfg)
+				server := s.listen(443, 443)
+				require.NoError(t, p.Apply(t.Context(), Rules{"a": admitting("443", members...)}))
+				flows := server.open(members)[0]
+				s.Nft("flush ruleset")
+				s.flush()
+				require.NoError(t, p.Resync(t.Context(), nil))
+				assert.Contains(t, s.Nft("list set inet test policy/connections/tcp/v6"), "timeout 5d")
+				for _, f := range flows {
+					if f.isTCP() {
+						f.requireOpen(t)
+						flow{from: f.to, to: f.from}.requireOpen(t)
+					}
+				}
+				s.clientPorts(50000, 59999)
+				for _, peer := range members {
+					assert.False(t, server.hearsFrom("tcp", peer) || server.hearsFrom("udp", peer))
+				}
+			})
+		}
+	}
+}
+
 func TestLetFinishAdmitsNoNewConnectionOnTheSamePorts(t *testing.T) {
 	everywhere(t, func(t *testing.T, s site) {
 		p := s.policy(PolicyConfig{TCP: MustParsePorts("443"), LetFinish: true})

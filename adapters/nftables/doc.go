@@ -159,7 +159,8 @@
 // family, each until it has been silent for a day. With LetFinish it remembers as many connections,
 // in the sets NAME/connections/tcp/v4 and so on, by the client's address, the server's, and their
 // ports. One stays for five days after its last packet, or two minutes if it is UDP or has
-// closed. A connection that finds its set full is known to conntrack alone.
+// closed. A connection that finds its set full is known to conntrack alone. When those sets are
+// made, at the first start or after a flush of the ruleset, they get the host's open TCP connections.
 //
 // The backend of a published port is known from a DNAT rule of nft, iptables-nft or
 // iptables-legacy, NETMAP included, with the jumps on the way to it and the sets and maps of nft

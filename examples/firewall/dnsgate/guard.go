@@ -16,6 +16,7 @@ import (
 
 const (
 	tableName   = "dnsgate"
+	hostName    = "host"
 	gatewayName = "gateway" // which the names of both its policies start with
 )
 
@@ -29,7 +30,7 @@ type guard struct {
 
 // guards returns those of this host's own connections, and of the ones that it routes.
 func (o options) guards() (host, gateway guard, err error) {
-	host, err = o.newGuard(nftables.PolicyConfig{Name: "host", Traffic: nftables.Outbound}, o.ownRules())
+	host, err = o.newGuard(nftables.PolicyConfig{Name: hostName, Traffic: nftables.Outbound}, o.ownRules())
 	if err == nil {
 		gateway, err = o.newGuard(nftables.PolicyConfig{Name: gatewayName, Traffic: nftables.ForwardedTo, Interfaces: o.gateways}, nil)
 	}

@@ -32,6 +32,9 @@ func rememberedServers() (setutil.Set, error) {
 		return setutil.Set{}, fmt.Errorf("listing the sets: %w", err)
 	}
 	sets = slices.DeleteFunc(sets, func(s *kernel.Set) bool { return !strings.Contains(s.Name, "/connections/") })
+	if !slices.ContainsFunc(sets, func(s *kernel.Set) bool { return strings.HasPrefix(s.Name, hostName+"/") }) {
+		return setutil.Set{}, errors.New("the rules have yet to be repaired")
+	}
 	var servers []netip.Prefix
 	for _, set := range slices.Repeat(sets, 2) { // a listing can skip an element when others expire during it
 		elements, err := conn.GetSetElements(set)

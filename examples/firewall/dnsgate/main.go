@@ -25,6 +25,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -73,7 +74,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if o.state == "" {
 		o.state = defaultStateFile()
-		_ = os.MkdirAll(filepath.Dir(o.state), 0o700) // the gate reports a file that it cannot write
+	}
+	if err := os.MkdirAll(filepath.Dir(o.state), 0o700); err != nil { // the gate goes on trying to save
+		slog.Warn("a restart will forget the answers: give -state a file that can be written", "error", err)
 	}
 
 	cfg := dns.GateConfig{

@@ -100,7 +100,7 @@ func (s site) await(what string, done func() bool) {
 
 func TestItFollowsTheFileAndSurvivesAKill(t *testing.T) {
 	s := newSite(t)
-	state := s.names + ".state"
+	state := s.names + ".new-folder/state"
 	gate := startGate(t, s.Host, s.args+" -state "+state)
 	a, b := nth(1), nth(2)
 	assert.False(t, reaches(s.Host, a, 443))
@@ -223,6 +223,30 @@ func TestAConnectionOutlastsAFlushOfConntrack(t *testing.T) {
 	assert.False(t, s.Host.Reaches("udp", netip.Addr{}, netip.AddrPortFrom(nth(1), 443)))
 	save(t, s.names, "*.b.test\n")
 	s.await("the withdrawal", func() bool { return working() == 0 })
+}
+
+func TestAnIdleConnectionOfTheHostOutlastsTheLossOfBothRecords(t *testing.T) {
+	s := newSite(t)
+	args := s.args + " -grace 1s"
+	gate := startGate(t, s.Host, args)
+	works := s.connect(s.Host, "tcp", nth(1), "a.test")
+	flush := func() { s.Host.Run("", testenv.Program(t, "conntrack", "conntrack"), "-F") }
+	s.awaitIdleAddressGone(nth(10))
+	flush()
+	s.Host.Nft("flush ruleset")
+	s.awaitIdleAddressGone(nth(11))
+	require.True(t, works(), "while it runs")
+
+	kill(gate)
+	s.Host.Nft("flush ruleset")
+	flush()
+	startGate(t, s.Host, args)
+	s.awaitIdleAddressGone(nth(12))
+	require.True(t, works(), "while it was down")
+	assert.False(t, reaches(s.Host, nth(1), 443), "a new connection")
+
+	save(t, s.names, "*.b.test\n")
+	s.await("the withdrawal", func() bool { return !works() })
 }
 
 func TestCutEndsAConnectionWithItsAddress(t *testing.T) {

@@ -3,13 +3,17 @@
 package guard
 
 import (
+	"context"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
+	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/host"
 	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/layout"
+	"github.com/cidrwatch/cidrwatch/adapters/nftables/internal/netlink"
 )
 
 // With LetFinish, a guard remembers each connection that conntrack has called established,
@@ -17,11 +21,46 @@ import (
 //
 //	PREFIX connections/tcp/v4, ...   the client's address, the server's, and their ports
 //
-// It does so for as long after the last packet as conntrack does by default.
+// It does so for as long after the last packet as conntrack does by default. Sets that are
+// new start with the host's own TCP connections, which conntrack may have lost as well.
 const (
-	openTCPLasts = 5 * 24 * time.Hour
+	openTCPLasts = layout.ConnectionLasts
 	othersLast   = 2 * time.Minute // UDP, and TCP that is opening or closing
 )
+
+func (g Guard) connectionSets(protocol byte) layout.Pair {
+	return layout.PairAt(g.Prefix + "connections/" + ProtocolName(protocol))
+}
+
+// openConnections returns the keys of the host's guarded TCP connections, for each set that is
+// about to be made. A UDP socket does not show whether it has had a reply.
+func (g Guard) openConnections(ctx context.Context, ns netlink.Namespace, have, want layout.Layout) (map[string][]string, error) {
+	const tcp = unix.IPPROTO_TCP
+	seeds, sets := map[string][]string{}, g.connectionSets(tcp)
+	isNew := func(set string) bool { return want.Sets[set].Kind.IsLearned() && !have.Sets[set].Kind.IsLearned() }
+	if g.Traffic >= ForwardedFrom || !isNew(sets.V4) && !isNew(sets.V6) {
+		return seeds, nil
+	}
+	sockets, err := host.Sockets(ctx, ns, tcp)
+	for _, s := range sockets {
+		client, server, otherRole := s.Local, s.Peer, host.Accepted
+		if g.Traffic == Inbound {
+			client, server, otherRole = s.Peer, s.Local, host.Dialed
+		}
+		set := sets.V6
+		if server.Addr().Is4() {
+			set = sets.V4
+		}
+		guarded := g.All || slices.ContainsFunc(g.Ports[tcp], func(r layout.PortRange) bool { return r.Contains(server.Port()) })
+		// A seed that found its set full would fail its transaction, and there are two rounds.
+		if guarded && isNew(set) && s.Role != otherRole && s.Role != host.Listening && !s.Connecting && len(seeds[set]) < layout.MaxFlows/2 {
+			key := slices.Concat(client.Addr().AsSlice(), server.Addr().AsSlice(),
+				layout.PortKey(client.Port()), []byte{0, 0}, layout.PortKey(server.Port()), []byte{0, 0})
+			seeds[set] = append(seeds[set], string(key))
+		}
+	}
+	return seeds, err
+}
 
 // asClientAsked stands in for a way, where the connection is to be named as its client knows it.
 var asClientAsked = way{name: "asked"}
@@ -69,7 +108,7 @@ func (b builder) keepConnection(protocol byte, w way) rule {
 // withConnection returns a rule for each family, which loads the connection of a packet that
 // goes the given way, uses the family's set, and does action.
 func (b builder) withConnection(protocol byte, w way, use func(set string) rule, action rule) []rule {
-	sets := layout.PairAt(b.Prefix + "connections/" + ProtocolName(protocol))
+	sets := b.connectionSets(protocol)
 	b.Sets[sets.V4], b.Sets[sets.V6] = layout.Set{Kind: layout.IPv4Connections}, layout.Set{Kind: layout.IPv6Connections}
 	v4, v6 := join(isIPv4, w.flow(12, 4, unix.NFT_REG32_01, unix.NFT_REG32_02, unix.NFT_REG32_03)), join(isIPv6, w.flow(8, 16, unix.NFT_REG_2, unix.NFT_REG_3, unix.NFT_REG32_09))
 	if w.name == asClientAsked.name {

@@ -140,7 +140,10 @@ func (b builder) learn(h hook, parts ...[]rule) {
 // are none if that has been learning all along. If it may only have lapsed, there are just those of
 // TCP: a UDP socket does not show its part, and the guess would overrule what has been learned.
 func (g Guard) Seeds(ctx context.Context, ns netlink.Namespace, have, want layout.Layout) (map[string][]string, error) {
-	seeds := map[string][]string{}
+	seeds, err := g.openConnections(ctx, ns, have, want)
+	if err != nil {
+		return seeds, err
+	}
 	var protocols []byte
 	switch {
 	case g.Traffic >= ForwardedFrom:

@@ -28,6 +28,7 @@ const (
 type Socket struct {
 	Local, Peer netip.AddrPort
 	Role        Role
+	Connecting  bool // it has sent a SYN, and had no answer
 }
 
 // states is those in which a socket may yet carry data.
@@ -82,7 +83,7 @@ func parseSocket(protocol byte, data []byte) (s Socket, open bool) {
 	end := func(addrAt, portAt int) netip.AddrPort {
 		return netip.AddrPortFrom(addressIn(data[0], data[addrAt:]).Unmap(), port(data[portAt:]))
 	}
-	s = Socket{Local: end(8, 4), Peer: end(24, 6)}
+	s = Socket{Local: end(8, 4), Peer: end(24, 6), Connecting: data[1] == unix.BPF_TCP_SYN_SENT}
 	if s.Peer.Port() == 0 {
 		s.Role = Listening
 	} else if protocol == unix.IPPROTO_TCP {

@@ -57,7 +57,7 @@ const (
 	PortSet
 	PortMap // from ports to the chain to jump to
 	LearnedPorts
-	RecentPorts // which, like those that follow, forgets what no rule has added for a day
+	RecentPorts // which, like the next four, forgets what no rule has added for a day
 	RecentIPv4
 	RecentIPv6
 	RecentIPv4Flows // of two addresses and a port
@@ -69,7 +69,12 @@ const (
 const (
 	recently   = 24 * time.Hour
 	maxLearned = 65535
-	maxFlows   = 1 << 18
+
+	// MaxFlows is the size of a set of flows or connections.
+	MaxFlows = 1 << 18
+
+	// ConnectionLasts is how long a set keeps a connection, unless a rule says otherwise.
+	ConnectionLasts = 5 * 24 * time.Hour
 )
 
 // HoldsAddresses reports whether the kind is one of the address sets that we write.

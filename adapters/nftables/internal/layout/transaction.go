@@ -144,12 +144,16 @@ func (tx *transaction) addSet(name string, kind Kind) {
 	if kind.IsLearned() {
 		size := uint32(maxLearned)
 		if kind >= RecentIPv4Flows {
-			size = maxFlows
+			size = MaxFlows
 		}
 		data = netlink.Nested(unix.NFTA_SET_DESC, netlink.Number(unix.NFTA_SET_DESC_SIZE, size))
 	}
 	if flags&unix.NFT_SET_TIMEOUT != 0 {
-		data = append(data, netlink.Attr(unix.NFTA_SET_TIMEOUT, binary.BigEndian.AppendUint64(nil, uint64(recently.Milliseconds())))...)
+		lasts := recently
+		if kind >= IPv4Connections {
+			lasts = ConnectionLasts
+		}
+		data = append(data, netlink.Attr(unix.NFTA_SET_TIMEOUT, binary.BigEndian.AppendUint64(nil, uint64(lasts.Milliseconds())))...)
 	}
 	tx.add(unix.NFT_MSG_NEWSET, unix.NLM_F_CREATE|unix.NLM_F_EXCL, netlink.String(unix.NFTA_SET_NAME, name),
 		netlink.Number(unix.NFTA_SET_ID, uint32(len(tx.messages)+1)), netlink.Number(unix.NFTA_SET_FLAGS, flags),
