@@ -84,7 +84,7 @@ func (o output[T]) Do(handler func() error) bool            { return o.stage.Do(
 
 // extendAudit starts the journals of a new input, if the stage is audited.
 func (s *Stage[T]) extendAudit(input catacomb.Worker) {
-	if j := s.journal.Load(); j != nil && j.On() {
+	if j := s.journal.Load(); j != nil && j.Audited() {
 		cause.Start(input)
 	}
 }

@@ -75,9 +75,9 @@ type mode struct {
 
 const maxModes = 256
 
-// On reports whether an audit reads the journal. With Notes, the answer does not change
+// Audited reports whether an audit reads the journal. With Notes, the answer does not change
 // during a handler.
-func (j *Journal) On() bool { return j.on.Load() }
+func (j *Journal) Audited() bool { return j.on.Load() }
 
 // SetMode gives the cause of every change from now on. Call it before the change is
 // emitted, whether or not the journal is on.
@@ -136,7 +136,7 @@ func Start(w catacomb.Worker) {
 	j, started := s.Journal().Load(), false
 	if j.Notes == nil {
 		started = !j.on.Swap(true)
-	} else if !j.On() {
+	} else if !j.Audited() {
 		s.Do(func() error {
 			if started = !j.on.Swap(true); started {
 				j.Notes.Start()

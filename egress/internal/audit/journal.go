@@ -91,7 +91,7 @@ func (j *Journal) Start() {
 
 // Note notes that addresses came or went. The group is empty for a stage with one set.
 func (j *Journal) Note(group string, d cause.Direction, set setutil.Set, c cause.Cause) {
-	if j.On() && !set.IsEmpty() {
+	if j.Audited() && !set.IsEmpty() {
 		j.add(group, d == cause.Gained || j.groups[group].live, newNote(d, set, c))
 	}
 }

@@ -45,13 +45,13 @@ const (
 
 // noteUnit notes that the addresses of a unit may have come, or gone.
 func (f *Fleet) noteUnit(t *group, d cause.Direction, why, name string, u Unit) {
-	if why != "" && f.Journal.On() {
+	if why != "" && f.Audited() {
 		notesOf(t).note(d, f.addressesOf(u), cause.Cause{Text: why, Key: "unit", Name: name, Machine: u.Machine, Input: "units"})
 	}
 }
 
 func (f *Fleet) noteMachine(t *group, key string, old, addresses []netip.Addr) {
-	if f.Journal.On() {
+	if f.Audited() {
 		c := cause.Cause{Text: "machine changed", Machine: key, Input: "machines"}
 		notesOf(t).note(cause.Lost, old, c)
 		notesOf(t).note(cause.Gained, addresses, c)
@@ -60,7 +60,7 @@ func (f *Fleet) noteMachine(t *group, key string, old, addresses []netip.Addr) {
 
 // noteRedefined notes that a group is changed or removed.
 func (f *Fleet) noteRedefined(t *group) {
-	if f.Journal.On() && t.Open {
+	if f.Audited() && t.Open {
 		a := notesOf(t)
 		a.lastLoss = cause.Cause{Text: "group changed", Input: "groups"}
 		a.draft.AddRest(a.lastLoss)
@@ -69,7 +69,7 @@ func (f *Fleet) noteRedefined(t *group) {
 
 // commitNotes writes to the journal why what is wanted of a set has changed.
 func (f *Fleet) commitNotes(t *group, wanted setutil.Set) {
-	if !f.Journal.On() {
+	if !f.Audited() {
 		return
 	}
 	a := notesOf(t)
@@ -105,7 +105,7 @@ func (f *Fleet) commitNotes(t *group, wanted setutil.Set) {
 	if f.frozen && name == "" && wanted.Equal(a.draft.Set()) {
 		return // the draft's changes have yet to count
 	}
-	f.Journal.Commit(&a.draft, t.Name, wanted)
+	f.Commit(&a.draft, t.Name, wanted)
 }
 
 // Describe notes why each address is there.

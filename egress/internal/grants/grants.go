@@ -84,7 +84,7 @@ func (g *Grants) Describe() {
 	for _, grant := range g.list() {
 		g.note(cause.Gained, grant, "grant was given")
 	}
-	g.Journal.Commit(&g.draft, "", g.counted.Snapshot())
+	g.Commit(&g.draft, "", g.counted.Snapshot())
 }
 
 // Explain names the grants that admit addr. Only a handler may call it.
@@ -161,8 +161,8 @@ func (g *Grants) update(change func()) {
 	change()
 	g.expire()
 	out := g.counted.Snapshot()
-	if g.Journal.On() {
-		g.Journal.Commit(&g.draft, "", out)
+	if g.Audited() {
+		g.Commit(&g.draft, "", out)
 	}
 	_, next, waiting := g.due.First()
 	g.mu.Unlock()
@@ -220,7 +220,7 @@ func (g *Grants) end(id, why string) bool {
 
 // note drafts a cause, which counts for the addresses that no other grant has.
 func (g *Grants) note(d cause.Direction, grant Grant, text string) {
-	if g.Journal.On() {
+	if g.Audited() {
 		g.draft.Add(d, grant.Addresses, cause.Cause{Text: text, Key: "grant", Name: grant.ID, Reason: grant.Reason, Final: true})
 	}
 }

@@ -90,8 +90,8 @@ func New(stage *watcher.Stage[setutil.Set], input watcher.Watcher[setutil.Set], 
 
 // Describe notes why each address is there.
 func (g *Guard) Describe() {
-	g.Journal.Note("", cause.Gained, g.status.Accepted, cause.Cause{})
-	g.Journal.Note("", cause.Gained, g.status.Accepted.Subtract(g.status.Proposed), cause.Cause{Text: "its removal is held", Final: true})
+	g.Note("", cause.Gained, g.status.Accepted, cause.Cause{})
+	g.Note("", cause.Gained, g.status.Accepted.Subtract(g.status.Proposed), cause.Cause{Text: "its removal is held", Final: true})
 }
 
 // Status returns the guard's present state.
@@ -164,12 +164,12 @@ func (g *Guard) publish(old Status, why cause.Cause) {
 	if s.ID != "" {
 		g.stage.SetTroubleSince(s.subject(), fmt.Errorf("%w (%s): %s", ErrHeld, s.ID, s.Reason), s.keptSince)
 	}
-	if g.Journal.On() && !old.Ready {
+	if g.Audited() && !old.Ready {
 		g.Describe()
-	} else if g.Journal.On() {
+	} else if g.Audited() {
 		c := diff.Between(old.Accepted, s.Accepted)
-		g.Journal.Note("", cause.Gained, c.Added, why)
-		g.Journal.Note("", cause.Lost, c.Removed, why)
+		g.Note("", cause.Gained, c.Added, why)
+		g.Note("", cause.Lost, c.Removed, why)
 	}
 	if s.ID == "" || !old.Ready || !s.Accepted.Equal(old.Accepted) {
 		g.stage.Emit(s.Accepted)

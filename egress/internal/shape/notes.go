@@ -19,14 +19,14 @@ func (t *shapedSet) noteInput(input int, c diff.Change) {
 }
 
 func (t *shapedSet) noteExclusions(c diff.Change) {
-	if t.shaper.Journal.On() {
+	if t.shaper.Audited() {
 		t.draft.Add(cause.Lost, c.Added, cause.Cause{Text: "excluded", Final: true})
 		t.draft.Add(cause.Gained, c.Removed, cause.Cause{Text: "exclusion was lifted", Final: true})
 	}
 }
 
 func (t *shapedSet) noteExpiry(p netip.Prefix, d departure) {
-	if !t.shaper.Journal.On() {
+	if !t.shaper.Audited() {
 		return
 	}
 	// A departure from before the journal started has no notes upstream.
@@ -42,7 +42,7 @@ func (t *shapedSet) noteExpiry(p netip.Prefix, d departure) {
 }
 
 func (t *shapedSet) commitNotes() {
-	if j := &t.shaper.Journal; j.On() {
+	if j := &t.shaper.Journal; j.Audited() {
 		j.Commit(&t.draft, t.Name, t.allowed)
 	}
 }
@@ -50,7 +50,7 @@ func (t *shapedSet) commitNotes() {
 // noteWidening notes what the quota has added to the output, or no longer adds. Before
 // the step the output was out, which covered passed.
 func (t *shapedSet) noteWidening(out, passed setutil.Set) {
-	if j := &t.shaper.Journal; j.On() && t.shaper.Quota.MaxPrefixes > 0 {
+	if j := &t.shaper.Journal; j.Audited() && t.shaper.Quota.MaxPrefixes > 0 {
 		c := diff.Between(out, t.Out)
 		j.Note(t.Name, cause.Gained, c.Added.Subtract(t.allowed), cause.Cause{Text: "widened to fit the quota", Final: true})
 		j.Note(t.Name, cause.Lost, c.Removed.Subtract(passed), cause.Cause{Text: "no longer widened", Final: true})

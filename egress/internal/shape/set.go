@@ -40,7 +40,7 @@ type shapedSet struct {
 
 func (t *shapedSet) replace(input int, set setutil.Set) {
 	from := departure{input: input, withGroup: t.Gone}
-	if t.shaper.Journal.On() {
+	if t.shaper.Audited() {
 		from.left = cause.Now()
 		t.noteInput(input, diff.Between(t.united.inputs[input], set))
 	}
