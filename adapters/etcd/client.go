@@ -66,7 +66,14 @@ func call(ctx context.Context, client *clientv3.Client, key string, do func(cont
 	if err := checkToken(ctx, client, key); err != nil {
 		return err
 	}
-	return explain(client, do(ctx))
+	err := do(ctx)
+	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errNoContact) {
+		// The client gives only the deadline, whatever kept it from connecting.
+		if cause := dialError(ctx, client); cause != nil {
+			err = fmt.Errorf("%w: %w", err, cause)
+		}
+	}
+	return explain(client, err)
 }
 
 // explain turns the error of a call to etcd into one for the retry loop.

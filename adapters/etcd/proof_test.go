@@ -18,10 +18,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/cidrwatch/cidrwatch/adapters/etcd"
 	"github.com/cidrwatch/cidrwatch/catacomb"
 	"github.com/cidrwatch/cidrwatch/internal/testkit/testenv"
+	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 	"github.com/cidrwatch/cidrwatch/watcher/watchertest"
 )
@@ -112,6 +114,30 @@ func TestShortProofSaysWhyEtcdIsOutOfReach(t *testing.T) {
 	t.Parallel()
 	client := connect(t, clientv3.Config{Endpoints: []string{freeAddress(t)}})
 	awaitNoProof(t, client, etcd.Present, "etcd has not answered: connection error.*connection refused")
+}
+
+func TestCallsSayWhyEtcdIsOutOfReach(t *testing.T) {
+	t.Parallel()
+	client := connect(t, clientv3.Config{Endpoints: []string{freeAddress(t)}})
+	conn := client.ActiveConnection()
+	conn.Connect()
+	for state := conn.GetState(); state != connectivity.TransientFailure; state = conn.GetState() {
+		require.True(t, conn.WaitForStateChange(t.Context(), state))
+	}
+	target, err := etcd.NewTarget(etcd.TargetConfig{Client: client, Prefix: "/set/"})
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+
+	_, readErr := etcd.ReadPolicy[int](ctx, client, "/fw/")
+	for name, err := range map[string]error{
+		"Forget":     etcd.Forget(ctx, client, "/fw/", "db-1"),
+		"ReadPolicy": readErr,
+		"Apply":      target.Apply(ctx, setutil.Set{}),
+	} {
+		require.ErrorIs(t, err, context.DeadlineExceeded, name)
+		require.ErrorContains(t, err, "connection error", name)
+	}
 }
 
 func TestAcknowledgementsAreFewUnderChurn(t *testing.T) {
