@@ -123,8 +123,9 @@ type candidate struct {
 	eligible func() bool                       // whether to stand, or go on standing
 	serve    func(context.Context, Term) error // its context ends with the term, and its return ends that
 
-	site  catacomb.Catacomb
-	lease clientv3.LeaseID
+	site    catacomb.Catacomb
+	lease   clientv3.LeaseID
+	refused bool // its last campaign was, which a new lease does not mend
 }
 
 // start returns the candidate as a worker, which owns the children.
@@ -180,7 +181,9 @@ func (c *candidate) stand(ctx context.Context) error {
 	}); err != nil {
 		return errors.Annotate(err, "asking for a lease")
 	}
-	c.site.SetTrouble("election", nil)
+	if !c.refused {
+		c.site.SetTrouble("election", nil)
+	}
 
 	ctx, end := context.WithCancelCause(ctx)
 	var tasks sync.WaitGroup
@@ -254,6 +257,9 @@ func (c *candidate) campaign(ctx context.Context) (Term, error) {
 			term, expired = Term{election.Key(), election.Rev(), c.lease}, ctx.Err() != nil
 			return err
 		})
+		if c.refused = err != nil && !expired; !c.refused && ctx.Err() == nil {
+			c.site.SetTrouble("election", nil)
+		}
 		switch {
 		case err == nil:
 			return term, c.confirm(ctx, term) // the election does not check that its own key has lasted

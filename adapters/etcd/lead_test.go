@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
@@ -79,6 +80,34 @@ func TestLeaderThatIsCutOffStopsItsWorker(t *testing.T) {
 	require.Zero(t, working.Load())
 	watchertest.Stop(t, standby) // which must not wait for etcd
 	l.reconnect()
+	awaitHealth(t, a)
+}
+
+// etcd grants a lease to a user who may not write the election's keys.
+func TestRefusedCandidateStaysInTrouble(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	var attempts atomic.Int32
+	again, allowed := make(chan struct{}), make(chan struct{})
+	intercept := func(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if _, ok := request.(*pb.TxnRequest); ok {
+			switch attempts.Add(1) {
+			case 1:
+				return rpctypes.ErrGRPCPermissionDenied
+			case 2:
+				close(again)
+				<-allowed
+			}
+		}
+		return invoke(ctx, method, request, reply, cc, options...)
+	}
+	a, won, _ := lead(t, connect(t, clientv3.Config{Endpoints: []string{s.address}, DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(intercept)}}), "a")
+	<-again
+	troubles := catacomb.Inspect(a).AllTroubles()
+	close(allowed)
+	require.Len(t, troubles, 1)
+	require.ErrorIs(t, troubles[0].Err, rpctypes.ErrPermissionDenied)
+	<-won
 	awaitHealth(t, a)
 }
 
