@@ -83,7 +83,7 @@ type Host[V any] struct {
 // keep their subjects and their ages. A policy that is only quiet is current.
 //
 // Each revision is on disk before it is emitted. If etcd has not answered within a second
-// of the start, the first event is the one on disk, as out of date as it really is.
+// of the start, the first event is the one on disk, out of date since it was last saved as current.
 // When etcd has been restored to an earlier revision, the host keeps its own, and asks the
 // leader for a later one.
 //
