@@ -3,7 +3,7 @@ module github.com/cidrwatch/cidrwatch/adapters/gossip
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20261231220755-99139d90a10f
+	github.com/cidrwatch/cidrwatch v0.0.0-20261231230905-52517c87a0a7
 	github.com/google/btree v1.1.3
 	github.com/hashicorp/memberlist v0.7.0
 	github.com/juju/errors v1.0.0

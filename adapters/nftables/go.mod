@@ -3,7 +3,7 @@ module github.com/cidrwatch/cidrwatch/adapters/nftables
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20261231220755-99139d90a10f
+	github.com/cidrwatch/cidrwatch v0.0.0-20261231230905-52517c87a0a7
 	github.com/google/nftables v0.3.0
 	github.com/juju/errors v1.0.0
 	github.com/mdlayher/netlink v1.7.3-0.20250113171957-fbb4dce95f42
