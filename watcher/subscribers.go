@@ -12,26 +12,32 @@ import (
 // subscribers holds the watchers of a Value or a Table, with an M for each.
 type subscribers[T, M any] struct {
 	mu       sync.Mutex // also guards the owner's data
-	members  compact.Map[*Stage[T], M]
+	members  compact.Set[subscriber[T, M]]
 	ready    bool
 	last     engine.Write // no write to the owner is newer
 	err      error
 	troubles compact.Map[string, catacomb.Trouble] // by subject
 }
 
+type subscriber[T, M any] struct {
+	stage *Stage[T]
+	own   M
+}
+
 // join adds s until it ends, and calls sendInitial if the owner is ready. It must
 // be called from a handler of s.
-func (a *subscribers[T, M]) join(s *Stage[T], member M, sendInitial func()) error {
+func (a *subscribers[T, M]) join(s *Stage[T], own M, sendInitial func()) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.err != nil {
 		return a.err
 	}
-	a.members.Set(s, member)
+	member := &subscriber[T, M]{s, own}
+	a.members.Add(member)
 	s.node.AtEnd(func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.members.Delete(s)
+		a.members.Delete(member)
 	})
 	s.node.BeginWrite(a.last)
 	defer s.node.EndWrite()
@@ -48,13 +54,13 @@ func (a *subscribers[T, M]) join(s *Stage[T], member M, sendInitial func()) erro
 func (a *subscribers[T, M]) broadcast(send func(*Stage[T], M)) {
 	if a.members.Len() > 1 {
 		write := engine.NewWrite()
-		for s := range a.members.Keys() {
-			s.node.BeginWrite(write)
+		for m := range a.members.All {
+			m.stage.node.BeginWrite(write)
 		}
 	}
-	for s, member := range a.members.All() {
-		send(s, member)
-		s.node.EndWrite()
+	for m := range a.members.All {
+		send(m.stage, m.own)
+		m.stage.node.EndWrite()
 	}
 	a.last = engine.NewWrite()
 }

@@ -5,6 +5,7 @@ package compact
 import (
 	"iter"
 	"maps"
+	"sync"
 )
 
 // small is the size below which a map is not worth copying.
@@ -75,6 +76,21 @@ func (m *Map[K, V]) All() iter.Seq2[K, V] { return maps.All(m.entries) }
 
 // Keys ranges over the keys. The loop may delete the key that it is at.
 func (m *Map[K, V]) Keys() iter.Seq[K] { return maps.Keys(m.entries) }
+
+// KeysUnder ranges over the keys of a map that mu guards, with mu released in the loop. It
+// yields at least the keys that are there throughout.
+func (m *Map[K, V]) KeysUnder(mu *sync.Mutex) iter.Seq[K] {
+	return func(yield func(K) bool) {
+		mu.Lock()
+		for key := range m.entries {
+			if mu.Unlock(); !yield(key) {
+				return
+			}
+			mu.Lock()
+		}
+		mu.Unlock()
+	}
+}
 
 // Values ranges over the values.
 func (m *Map[K, V]) Values() iter.Seq[V] { return maps.Values(m.entries) }

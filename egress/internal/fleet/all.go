@@ -27,7 +27,7 @@ func NewAll[U ~Unit, M ~Machine](s *watcher.Stage[setutil.Set], cfg Config[U, M]
 	u.unitsOf = func(*group) iter.Seq2[string, Unit] { return u.each }
 	u.Sets.Set("", &u.set)
 	u.TouchAll()
-	join.Start(&u.Join, s, join.EmitOne(s), u.step)
+	join.Start(&u.Join, s, join.Emit{One: s.Emit}, u.step)
 	start(&u.Fleet, s, cfg, u.applyUnits)
 	return &u.Fleet, u.Err
 }

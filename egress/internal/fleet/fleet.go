@@ -91,7 +91,7 @@ func (m *machine) count(t *group, by int32) int32 {
 
 // groups ranges over the sets that have a user.
 func (m *machine) groups(yield func(*group) bool) {
-	if m.first == nil || yield(m.first) {
+	if (m.first == nil || yield(m.first)) && m.others != nil {
 		maps.Keys(m.others)(yield)
 	}
 }

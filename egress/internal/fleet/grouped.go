@@ -29,7 +29,7 @@ func NewGrouped[U ~Unit, M ~Machine, G ~Group[U]](
 ) (*Fleet, error) {
 	g := new(grouped)
 	g.unitsOf = func(t *group) iter.Seq2[string, Unit] { return unitsOf(g.selection.cohortsOf(t), t.has) }
-	join.Start(&g.Join, s, s.Emit, g.step)
+	join.Start(&g.Join, s, join.Emit{Many: s.Emit}, g.step)
 	start(&g.Fleet, s, cfg, func(d watcher.Delta[string, U]) { applyUnits(g, d) })
 	join.Follow(&g.Join, s, "groups", groups, func(d watcher.Delta[string, G]) { applyGroups(g, d) }, nil)
 	return &g.Fleet, g.Err

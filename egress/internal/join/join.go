@@ -34,7 +34,7 @@ type Join[S interface{ set() *Set }] struct {
 	Err     error // says that an input is nil
 
 	setTrouble func(subject string, err error)
-	emit       func(Sets)
+	emit       Emit
 	awaited    []string // the inputs that have yet to have their first event
 
 	touched []S // what is wanted of them has changed since the last step
@@ -42,25 +42,24 @@ type Join[S interface{ set() *Set }] struct {
 	adding  int // how many of those lack something
 	last    watcher.Step
 	next    Sets
+	only    setutil.Set // in place of next, with Emit.One
+	hasOnly bool
 	started bool
 }
 
+// Emit has One for a stage with only one set, and otherwise Many.
+type Emit struct {
+	One  func(setutil.Set)
+	Many func(Sets)
+}
+
 // Start makes j the join of a stage, which runs step and emits through emit.
-func Start[S interface{ set() *Set }, T any](j *Join[S], s *watcher.Stage[T], emit func(Sets), step func(watcher.Step)) {
+func Start[S interface{ set() *Set }, T any](j *Join[S], s *watcher.Stage[T], emit Emit, step func(watcher.Step)) {
 	j.setTrouble, j.emit = s.SetTrouble, emit
 	j.CatchUp = s.CatchUp(func(next watcher.Step) error {
 		step(next)
 		return nil
 	})
-}
-
-// EmitOne returns the emit of a stage with only one set.
-func EmitOne(s *watcher.Stage[setutil.Set]) func(Sets) {
-	return func(d Sets) {
-		if set, ok := d.Changed[""]; ok {
-			s.Emit(set)
-		}
-	}
 }
 
 // Follow hands the events of w to apply and, unless it is nil, its staleness to onStale.
@@ -143,7 +142,9 @@ func (j *Join[S]) Publish(t *Set) {
 	if j.next.Changed == nil {
 		j.next.Changed = make(map[string]setutil.Set)
 	}
-	if t.Open {
+	if t.Open && j.emit.One != nil {
+		j.only, j.hasOnly = t.Out, true
+	} else if t.Open {
 		j.next.Changed[t.Name] = t.Out
 	}
 }
@@ -173,10 +174,14 @@ func (j *Join[S]) Conclude(step watcher.Step, whole, adding bool) {
 }
 
 func (j *Join[S]) flush() {
-	if !j.started {
+	if j.hasOnly && j.started {
+		j.hasOnly = false
+		j.emit.One(j.only)
+	}
+	if !j.started || j.emit.Many == nil {
 		return
 	}
-	j.emit(j.next)
+	j.emit.Many(j.next)
 	// The policy of the stage has copied it, so a small map can serve again.
 	if j.next.Removed = nil; len(j.next.Changed) > 8 {
 		j.next.Changed = nil

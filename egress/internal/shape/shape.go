@@ -47,7 +47,7 @@ type Shaper struct {
 // NewOne makes the stage shape one set.
 func NewOne(stage *watcher.Stage[setutil.Set], cfg Config) (*Shaper, error) {
 	s := new(Shaper)
-	err := start(s, stage, join.EmitOne(stage), cfg)
+	err := start(s, stage, join.Emit{One: stage.Emit}, cfg)
 	if s.add(""); len(cfg.Inputs) == 0 {
 		err = errors.NotValidf("empty Inputs")
 	}
@@ -59,10 +59,10 @@ func NewMany(stage *watcher.Stage[join.Sets], groups watcher.Watcher[join.Sets],
 	s := new(Shaper)
 	s.addInput("groups", groups)
 	join.Follow(&s.Join, stage, "groups", groups, s.applyGroups, nil)
-	return s, start(s, stage, stage.Emit, cfg)
+	return s, start(s, stage, join.Emit{Many: stage.Emit}, cfg)
 }
 
-func start[T any](s *Shaper, stage *watcher.Stage[T], emit func(join.Sets), cfg Config) error {
+func start[T any](s *Shaper, stage *watcher.Stage[T], emit join.Emit, cfg Config) error {
 	join.Start(&s.Join, stage, emit, s.step)
 	s.Config, s.excluded = cfg, cfg.Quota.Forbidden
 	if cfg.Bounds != nil {

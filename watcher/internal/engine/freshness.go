@@ -256,7 +256,7 @@ func (n *Node) passRecoveries(emit func() error) error {
 // dropTroubles ends the troubles of an input that is gone.
 func (in *Input) dropTroubles() error {
 	recoveries := make(news)
-	for key := range keysOf(in.node, &in.troubles) {
+	for key := range in.troubles.KeysUnder(&in.node.mu) {
 		recoveries[key] = trouble{}
 	}
 	return in.queueBehind(nil, recoveries)

@@ -50,7 +50,7 @@ type Node struct {
 	queue   []*Input                          // those that the loop has yet to serve
 	passing compact.Map[troubleKey, *passing] // the troubles of the inputs
 
-	active    compact.Map[*Input, struct{}] // the inputs that may have something on its way
+	active    compact.Set[Input] // the inputs that may have something on its way
 	activeLen atomic.Int64
 	hubs      compact.Map[*Node, int] // the nearest hubs upstream, with how many inputs lead to each
 	feeds     *Node                   // the reader, whose hubs include these

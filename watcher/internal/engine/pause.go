@@ -61,7 +61,7 @@ func (p *pause) start(join *Node, waitBegan, quietFrom stamp) (at stamp, rival *
 	}
 	raise(&clock, claim.at-firstStamp)
 	for _, n := range p.stages {
-		for in := range keysOf(n, &n.active) {
+		for in := range n.active.KeysUnder(&n.mu) {
 			signal(in.wake) // only a round that finds it empty shows that its next event is newer
 		}
 	}
@@ -86,7 +86,7 @@ func (p *pause) claim(n *Node, claim *pauseClaim) (rival *pauseClaim) {
 		}
 	}
 	p.stages = append(p.stages, n)
-	for in := range keysOf(n, &n.inputs) {
+	for in := range n.inputs.KeysUnder(&n.mu) {
 		if rival == nil && in.upstream != nil {
 			rival = p.claim(in.upstream, claim)
 		}
@@ -117,7 +117,7 @@ func (p *pause) resume() {
 		n.pausedBy.Store(nil)
 	}
 	for _, n := range p.stages {
-		for in := range keysOf(n, &n.active) {
+		for in := range n.active.KeysUnder(&n.mu) {
 			if signal(in.wake); in.upstream != nil {
 				in.upstream.out.resume()
 			}

@@ -59,7 +59,7 @@ func (n *Node) scan(goal stamp, waiter *Node) scan {
 // hubsOf visits the hubs that feed a stage. A hub activates only the subscribers that it
 // writes to, so they are not found on the active paths.
 func (s *scan) hubsOf(n *Node) {
-	for hub := range keysOf(n, &n.hubs) {
+	for hub := range n.hubs.KeysUnder(&n.mu) {
 		if s.blocker == nil && s.hubs.Set(hub, struct{}{}) {
 			s.hubsOf(hub)
 			s.stage(hub)
@@ -79,7 +79,7 @@ func (s *scan) stage(n *Node) {
 }
 
 func (s *scan) inputs(n *Node) {
-	for in := range keysOf(n, &n.active) {
+	for in := range n.active.KeysUnder(&n.mu) {
 		if s.blocker != nil {
 			return
 		}
@@ -155,21 +155,6 @@ func (n *Node) inputMoved() {
 	n.recheck.enqueue()
 }
 
-// keysOf ranges over one of a stage's maps, with no lock held in the loop. It yields at least
-// the keys that are there throughout.
-func keysOf[K comparable, V any](n *Node, m *compact.Map[K, V]) iter.Seq[K] {
-	return func(yield func(K) bool) {
-		n.mu.Lock()
-		for key := range m.Keys() {
-			if n.mu.Unlock(); !yield(key) {
-				return
-			}
-			n.mu.Lock()
-		}
-		n.mu.Unlock()
-	}
-}
-
 // idle reports whether nothing is on its way in the stage or on its active paths.
 func (n *Node) idle() bool {
 	return n.activeLen.Load() == 0 && n.progress.inHand() == 0 && n.out.pending() == 0
@@ -184,7 +169,7 @@ func (in *Input) activate() {
 	n := in.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if in.state() == open && n.active.Set(in, struct{}{}) {
+	if in.state() == open && n.active.Add(in) {
 		n.activeLen.Add(1)
 		n.out.activate()
 	}
