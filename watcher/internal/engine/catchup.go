@@ -130,7 +130,7 @@ func (c *CatchUp) caughtUp() bool {
 		w.goal, w.began, w.since = max(goal, firstStamp), newStamp(), time.Now()
 		c.slow.Reset(patience)
 	}
-	if s.reached() && !s.caughtUp() { // newer writes have come meanwhile
+	if s.reached() && !s.caughtUp() { // newer writes or inputs have come meanwhile
 		w.met, w.goal, w.rounds = w.goal, s.newest, w.rounds+1
 		if !w.added {
 			c.pause.stop()
@@ -269,7 +269,7 @@ func (f *failure) check(n *Node) error {
 		switch s := n.scanUpstream(f.at - 1); {
 		case !s.reached():
 			return nil
-		case owed && s.caughtUp() && f.allows(s.newest): // since the CatchUp scanned
+		case s.rewired, owed && s.caughtUp() && f.allows(s.newest): // since the CatchUp scanned
 			n.recheck.enqueue()
 			return nil
 		}

@@ -221,6 +221,7 @@ func Follow[T any](n *Node, name string, w catacomb.Worker, changes <-chan T, ha
 	if err := catacomb.Try(func() error { return connect(in, changes, handle) }); err != nil {
 		n.Kill(Prefixed(name, err))
 	}
+	n.markRewired(newStamp())
 	n.mu.Lock()
 	n.inputs.Set(in, now)
 	n.mu.Unlock()

@@ -29,6 +29,7 @@ type Node struct {
 	hub        atomic.Pointer[Node] // the stage that this one subscribes to
 	started    atomic.Bool          // the first handler, which sets it up, has returned
 	lastFollow atomic.Uint64        // when it got its newest input
+	rewired    atomic.Uint64        // when it, or a stage upstream on this side of any hub, last got one
 	pausedBy   atomic.Pointer[pauseClaim]
 	firstFault atomic.Pointer[error] // the first error of an input that is no cancellation
 

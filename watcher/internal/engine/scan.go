@@ -13,13 +13,14 @@ import (
 // write activates the path from its source to the root, and a scan deactivates those
 // that it finds idle.
 type scan struct {
-	goal   stamp
-	waiter *Node // if set, it is woken when one of the visited stages moves on
+	goal, unseen stamp // a write from unseen on comes during the pass, and may be missed
+	waiter       *Node // if set, it is woken when one of the visited stages moves on
 
 	oldest  stamp  // of the writes on their way, of those seen
 	newest  stamp  // of the writes that the stage's view of its inputs depends on
 	blocker *Node  // the stage that has a write up to the goal, if that ended the scan
 	unread  *Input // or else a host's channel that may have one
+	rewired bool   // a stage got an input during the pass, which must be made again: see markRewired
 
 	hubs compact.Map[*Node, struct{}] // those visited, which many paths may lead to
 }
@@ -28,7 +29,7 @@ type scan struct {
 func (s *scan) reached() bool { return s.oldest > s.goal }
 
 // caughtUp reports whether the inputs show the sources as they were at one moment.
-func (s *scan) caughtUp() bool { return s.reached() && s.oldest > s.newest }
+func (s *scan) caughtUp() bool { return s.reached() && s.oldest > s.newest && !s.rewired }
 
 // takenIn returns the newest write that the stage is known to depend on.
 func (n *Node) takenIn() stamp {
@@ -48,11 +49,11 @@ func (n *Node) scanUpstream(goal stamp) scan {
 }
 
 func (n *Node) scan(goal stamp, waiter *Node) scan {
-	s := scan{goal: goal, waiter: waiter}
-	unseen := firstStamp + clock.Load() + 1 // a write that comes during the pass may be missed
+	s := scan{goal: goal, unseen: firstStamp + clock.Load() + 1, waiter: waiter}
 	s.hubsOf(n)
 	s.inputs(n)
-	s.oldest, s.newest = older(s.oldest, unseen), max(s.newest, n.takenIn())
+	s.oldest, s.newest = older(s.oldest, s.unseen), max(s.newest, n.takenIn())
+	s.rewired = s.rewired || n.rewired.Load() >= s.unseen
 	return s
 }
 
@@ -64,6 +65,7 @@ func (s *scan) hubsOf(n *Node) {
 			s.hubsOf(hub)
 			s.stage(hub)
 			s.newest = max(s.newest, hub.progress.newest.Load()) // it skips some subscribers, so all its writes count
+			s.rewired = s.rewired || hub.rewired.Load() >= s.unseen
 		}
 	}
 }
@@ -108,6 +110,15 @@ func (s *scan) found(write stamp, at *Node) {
 	s.oldest = older(s.oldest, write)
 	if write != 0 && write <= s.goal && s.blocker == nil {
 		s.blocker = at
+	}
+}
+
+// markRewired is called by a handler that has added an input. Its write has thereby moved
+// upstream, where a scan that is under way may have looked already.
+func (n *Node) markRewired(now stamp) {
+	raise(&n.rewired, now)
+	if in := n.out.reader.Load(); in != nil {
+		in.node.markRewired(now)
 	}
 }
 

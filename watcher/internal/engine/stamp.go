@@ -36,7 +36,7 @@ type span struct{ oldest, newest stamp }
 
 // progress says how far a stage has come with the writes upstream. A stamp that
 // moves is stored in its new place before it leaves the old, and a scan upstream
-// reads the places in the same order, so it misses none.
+// reads the places in the same order, so it misses none. One move goes the other way: see markRewired.
 type progress struct {
 	handling atomic.Uint64 // the oldest write that the running handler deals with
 	writing  atomic.Uint64 // see BeginWrite
