@@ -244,14 +244,14 @@ type failure struct {
 }
 
 // failAfterCatchingUp is called by a handler.
-func (n *Node) failAfterCatchingUp(err error, at stamp) {
+func (n *Node) failAfterCatchingUp(in *Input, at stamp) {
 	if n.failure != nil {
 		return
 	}
-	// What ended before the stage had all its inputs counts as ending just after.
-	f := &failure{err: err, at: max(at, n.lastFollow.Load()+1)}
+	// What ended before the stage was set up, or followed it, counts as ending just after.
+	f := &failure{err: &in.ending, at: max(at, n.setUpAt.Load()+1, in.followedAt+1)}
 	n.failure = f
-	n.moveHold(0, at)
+	n.moveHold(0, in.restamp(at))
 	n.timer(func() error {
 		f.overdue = true
 		return nil
@@ -279,6 +279,6 @@ func (f *failure) check(n *Node) error {
 			return err
 		}
 	}
-	n.end(f.err, true, f.at)
+	n.end(f.err, true, older(n.awaitedWrite(), n.progress.held.Load()))
 	return nil
 }

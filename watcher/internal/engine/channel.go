@@ -107,6 +107,9 @@ func await[T any](c *channel, changes <-chan T, done <-chan struct{}) (event T, 
 func step[T any](c *channel, changes <-chan T, event T, hasEvent, isClosed bool, handle func(T) error) {
 	in, n := c.in, c.in.node
 	now, ended := newStamp(), in.ended.Load()
+	if up := in.upstream; isClosed && up != nil {
+		up.out.close(up.unsent()) // the relay may have ended first
+	}
 	h, isWrite := c.collect(hasEvent)
 	if h.writes.oldest = c.oldest(); isWrite {
 		h.writes.newest = now
@@ -123,7 +126,9 @@ func step[T any](c *channel, changes <-chan T, event T, hasEvent, isClosed bool,
 	// The stage behind a relay may have taken an event back.
 	complete := isClosed || r.buffered == 0 && (ended || c.received >= min(r.owed, c.offered))
 	if isClosed || complete && r.last {
-		h.endedAt = newStamp()
+		h.endedAt = older(h.endedAt, newStamp())
+	} else {
+		h.endedAt = 0
 	}
 	if !hasEvent && len(h.news) == 0 && h.endedAt == 0 && (r.hold == nil || !complete) {
 		if complete {
@@ -158,11 +163,11 @@ func (c *channel) collect(hasEvent bool) (h handover, isWrite bool) {
 	isWrite = hasEvent
 	if up := c.in.upstream; up != nil {
 		up.out.mu.Lock()
-		h.news = up.out.take(func(writes span) {
+		h = up.out.take(func(writes span) {
 			c.next.oldest = older(c.next.oldest, writes.oldest)
 			c.relayed.Store(older(c.relayed.Load(), writes.oldest))
 			raise(&c.in.node.progress.filtered, writes.newest) // it may have had no event
-		}).news
+		})
 		c.offered, h.writes.newest = up.out.offered, up.out.newest
 		up.out.mu.Unlock()
 		isWrite = hasEvent && c.received >= c.offered
@@ -170,7 +175,9 @@ func (c *channel) collect(hasEvent bool) (h handover, isWrite bool) {
 			c.received++
 		}
 		c.received = min(c.received, c.offered)
-		c.owesEvents.Store(c.received < c.offered)
+		if c.owesEvents.Store(c.received < c.offered); c.received < c.offered {
+			h.endedAt = older(h.endedAt, c.relayed.Load()) // if the relay has ended, they never come
+		}
 	}
 	if h.news == nil {
 		h.news = reported

@@ -253,8 +253,11 @@ func (n *Node) passRecoveries(emit func() error) error {
 	return nil
 }
 
-// dropTroubles ends the troubles of an input that is gone.
-func (in *Input) dropTroubles() error {
+// forget ends the troubles of an input that is gone, and the hold on its end.
+func (in *Input) forget() error {
+	if in.release != nil {
+		in.release()
+	}
 	recoveries := make(news)
 	for key := range in.troubles.KeysUnder(&in.node.mu) {
 		recoveries[key] = trouble{}

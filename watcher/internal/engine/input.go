@@ -55,6 +55,7 @@ type Input struct {
 	holds     []*Hold // oldest first
 	recovered news    // the recoveries that no hold keeps, which the stage has yet to take in
 	onClose   func(ending error)
+	release   func()                            // of the hold on its end, which lasts from close until forget
 	onEnd     atomic.Pointer[func(error) error] // also read once no handler can run
 
 	// node.mu guards these.
@@ -74,11 +75,11 @@ func (in *Input) advance(to state) bool {
 	}
 	if from < to && to == stopped {
 		in.node.inputs.Delete(in)
-		if in.troubles.Len() > 0 {
+		if in.troubles.Len() > 0 || from == closed {
 			// They end after the handler that stops it has emitted, and after the troubles of
 			// an input that has taken its place have come in. So this goes last in the queue,
 			// wherever the input itself stands.
-			(&Input{node: in.node, serve: in.dropTroubles}).enqueueLocked()
+			(&Input{node: in.node, serve: in.forget}).enqueueLocked()
 		}
 	}
 	in.node.mu.Unlock()
@@ -96,6 +97,9 @@ func (in *Input) advance(to state) bool {
 // Stop kills the input and forgets it. Called from a handler, it ensures that the
 // input's handlers do not run again.
 func (in *Input) Stop() {
+	if in.state() == open {
+		in.node.skipAhead()
+	}
 	in.advance(stopped)
 	in.killWorker()
 }
@@ -161,8 +165,10 @@ func (in *Input) close(at stamp) {
 	in.killWorker() // in case it closed its channel and ran on
 	if in.onClose != nil {
 		in.onClose(&in.ending)
-	} else if in.onEnd.Load() == nil {
-		in.node.failAfterCatchingUp(&in.ending, at)
+	} else if in.onEnd.Load() != nil {
+		in.release = in.node.HoldWrite()
+	} else {
+		in.node.failAfterCatchingUp(in, at)
 	}
 }
 
@@ -216,8 +222,9 @@ func Follow[T any](n *Node, name string, w catacomb.Worker, changes <-chan T, ha
 	in := &Input{node: n, worker: w, ending: ending{name: name}, notOpen: make(chan struct{})}
 	if n.started.Load() {
 		in.followedAt, in.cause = now, cmp.Or(n.progress.handling.Load(), now)
+	} else {
+		raise(&n.setUpAt, now)
 	}
-	raise(&n.lastFollow, now)
 	if err := catacomb.Try(func() error { return connect(in, changes, handle) }); err != nil {
 		n.Kill(Prefixed(name, err))
 	}

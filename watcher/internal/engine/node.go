@@ -28,8 +28,8 @@ type Node struct {
 
 	hub        atomic.Pointer[Node] // the stage that this one subscribes to
 	started    atomic.Bool          // the first handler, which sets it up, has returned
-	lastFollow atomic.Uint64        // when it got its newest input
-	rewired    atomic.Uint64        // when it, or a stage upstream on this side of any hub, last got one
+	setUpAt    atomic.Uint64        // when that handler added its last input
+	rewired    atomic.Uint64        // when it, or a stage upstream on this side of any hub, last got an input
 	pausedBy   atomic.Pointer[pauseClaim]
 	firstFault atomic.Pointer[error] // the first error of an input that is no cancellation
 
@@ -91,11 +91,11 @@ func (n *Node) shutDown() {
 
 // Kill ends the stage with err, or cleanly if that is nil. An event that is unread
 // stays on offer.
-func (n *Node) Kill(err error) { n.end(err, err != nil && !n.Dying(), n.cause().oldest) }
+func (n *Node) Kill(err error) { n.end(err, err != nil && !n.Dying(), n.unsent()) }
 
 // Fail is Kill for an error that did not come of stopping, though it may be known
 // only after the stage was asked to stop.
-func (n *Node) Fail(err error) { n.end(err, true, n.cause().oldest) }
+func (n *Node) Fail(err error) { n.end(err, true, n.unsent()) }
 
 func (n *Node) end(err error, failed bool, at stamp) {
 	n.failed.CompareAndSwap(false, failed)

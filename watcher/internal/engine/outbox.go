@@ -143,11 +143,13 @@ func (o *Outbox[T]) receive() (event T, ok bool) {
 
 // Stop ends the stage cleanly, and withdraws the unread event.
 func (o *Outbox[T]) Stop() {
+	at := o.node.unsent()
 	o.node.catacomb.Kill(nil)
 	o.mu.Lock()
-	o.receive()
-	o.buffer = nil
-	o.closeLocked(newStamp())
+	if _, unread := o.receive(); unread || o.buffer != nil {
+		at, o.buffer = older(at, o.pending()), nil
+	}
+	o.closeLocked(at)
 	o.mu.Unlock()
 	o.node.Kill(nil)
 }

@@ -33,7 +33,7 @@ func (s *scan) caughtUp() bool { return s.reached() && s.oldest > s.newest && !s
 
 // takenIn returns the newest write that the stage is known to depend on.
 func (n *Node) takenIn() stamp {
-	return max(n.progress.newest.Load(), n.progress.filtered.Load(), n.lastFollow.Load())
+	return max(n.progress.newest.Load(), n.progress.filtered.Load(), n.setUpAt.Load())
 }
 
 // scanUpstream is called by a handler. Unless the goal is reached, a handler will run
@@ -120,6 +120,31 @@ func (n *Node) markRewired(now stamp) {
 	if in := n.out.reader.Load(); in != nil {
 		in.node.markRewired(now)
 	}
+}
+
+// skipAhead is called before an input is stopped. What was on its way through that input never
+// comes, so the stage's output is true of no moment before the present write.
+func (n *Node) skipAhead() {
+	p, writes := &n.progress, n.cause()
+	raise(&p.newest, writes.newest)
+	raise(&p.filtered, writes.newest)
+	p.handling.CompareAndSwap(0, writes.oldest) // a handler follows each Stop, and clears it
+	n.out.activate()
+}
+
+// unsent returns the oldest write that the stage's output lacks. A stage that ends dates its end
+// from that write, so that its last value is not taken for a later state.
+func (n *Node) unsent() stamp { return older(n.awaitedWrite(), n.cause().oldest) }
+
+// awaitedWrite returns the oldest write that is on its way to the stage, if a reader needs to know.
+func (n *Node) awaitedWrite() stamp {
+	if in := n.out.reader.Load(); n.Dying() || in != nil && (in.state() != open || in.node.Dying()) {
+		return 0
+	}
+	if s := n.scan(0, nil); !s.rewired {
+		return s.oldest
+	}
+	return firstStamp
 }
 
 // await has n woken when upstream moves on.
