@@ -46,6 +46,8 @@ type restless struct {
 	watch   [2]func() watcher.Watcher[[3]bits]
 	thaw    atomic.Int64 // until when the host's code stands still, as in a process that is paused
 
+	lateStarts bool // a watcher may be replaced before its first event for as long as the writes last
+
 	mu      sync.Mutex
 	worlds  []world // those that have been
 	failure error
@@ -76,7 +78,7 @@ func (g *restless) run() {
 				admitted |= bitsOf(out.last())
 			}
 		}
-		if phase == 0 {
+		if phase == 0 && !g.lateStarts {
 			g.require(always&^admitted == 0, "%s starves %v", root.text, always&^admitted)
 			g.require(bitsOf(out.last())&^ever == 0, "%s keeps %v", root.text, bitsOf(out.last())&^ever)
 		}
@@ -148,17 +150,32 @@ func (g *restless) grow(depth int) pure {
 	return g.branch(g.join(depth))
 }
 
-// branch may put something slow after a node.
+// branch may put something slow after a node, or a stage that replaces an input at each event.
 func (g *restless) branch(n pure) pure {
-	switch d := g.delay(); g.random.IntN(6) {
+	switch d := g.delay(); g.random.IntN(8) {
 	case 0, 1:
 		n.text, n.w = fmt.Sprintf("slow%v(%s)", d, n.text), pick(n.w, func(s set) set { g.work(d); return s })
 	case 2:
 		n.text, n.w = fmt.Sprintf("relay%v(%s)", d, n.text), newPacedRelay(n.w, func(set) bool { g.work(d); return true }, func() {})
 	case 3:
 		n.text, n.w = fmt.Sprintf("limit%v(%s)", d, n.text), newPacedRelay(n.w, func(set) bool { return true }, func() { g.work(d) })
+	case 4:
+		start := g.starter(d)
+		n.text, n.w = fmt.Sprintf("switch%v(%s)", d, n.text), watcher.Switch(n.w, func(s set) (setWatcher, error) { return start(s), nil })
+	case 5:
+		start, rows := g.starter(d/8), rowsOf(n.w, set.Equal, func(s set) set { return s })
+		n.text, n.w = fmt.Sprintf("keys%v(%s)", d/8, n.text), egress.Unite(watcher.PerKey(rows, func(_ string, s set) (setWatcher, error) { return start(s), nil }))
 	}
 	return n
+}
+
+// starter returns a function that makes a watcher of a set, and takes d over that or else over its first event.
+func (g *restless) starter(d time.Duration) func(set) setWatcher {
+	if g.random.IntN(2) == 0 {
+		return func(s set) setWatcher { g.work(d); return watcher.Const(s) }
+	}
+	g.lateStarts = true
+	return func(s set) setWatcher { return slow(watcher.Const(s), d) }
 }
 
 func (g *restless) join(depth int) (n pure) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/setutil"
 	"github.com/cidrwatch/cidrwatch/watcher"
 )
@@ -87,6 +88,35 @@ func TestChurnWithoutPauseStarvesNoAddition(t *testing.T) {
 		}
 		return never(out, setutil.MustParse("10.0.0.0/8"), a)
 	})
+}
+
+// The next state is always waiting by the time that start returns.
+func TestABusyChooserDoesNotReplaceAWatcherUnread(t *testing.T) {
+	start := func(s set) (setWatcher, error) {
+		time.Sleep(10 * ms)
+		return watcher.Const(s), nil
+	}
+	for name, part := range map[string]func(setWatcher) setWatcher{
+		"Switch": func(w setWatcher) setWatcher { return watcher.Switch(w, start) },
+		"PerKey": func(w setWatcher) setWatcher {
+			row := watcher.Diff(pick(w, func(s set) map[int]set { return map[int]set{0: s} }), func(set, set) bool { return false })
+			return egress.Unite(watcher.PerKey(row, func(_ int, s set) (setWatcher, error) { return start(s) }))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			repeat(t, 1, func(t *testing.T, _ int) error {
+				list := watcher.NewValue(x)
+				out := record(t, part(list.Watch()))
+				rest()
+				churn(t, 3*ms, func(int) { list.Set(a) })
+				rest()
+				if got := out.last(); !got.Equal(a) {
+					return fmt.Errorf("after a second it has %q, want %q", got, a)
+				}
+				return nil
+			})
+		})
+	}
 }
 
 func TestPerKeyHasAFirstEventThoughRowsKeepArriving(t *testing.T) {

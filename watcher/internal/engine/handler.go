@@ -57,10 +57,11 @@ func (in *Input) enqueue() {
 }
 
 func (in *Input) enqueueLocked() {
-	if !in.queued {
-		in.queued, in.node.queue = true, append(in.node.queue, in)
-		signal(in.node.wake)
+	if n := in.node; !in.queued && in != n.dequeued {
+		n.queue = append(n.queue, in)
+		signal(n.wake)
 	}
+	in.queued = true
 }
 
 // nextInQueue returns the oldest write that waits for the input which is served next, if any.
@@ -76,7 +77,10 @@ func (n *Node) nextInQueue() stamp {
 func (n *Node) dequeue() (in *Input) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if len(n.queue) == 0 {
+	if last := n.dequeued; last != nil && last.queued {
+		n.queue = append(n.queue, last) // behind the inputs that its handler has added, or it could replace each unread
+	}
+	if n.dequeued = nil; len(n.queue) == 0 {
 		return nil
 	}
 	if in, n.queue[0] = n.queue[0], nil; len(n.queue) > 1 {
@@ -84,7 +88,7 @@ func (n *Node) dequeue() (in *Input) {
 	} else if n.queue = n.queue[:0]; cap(n.queue) > 8 {
 		n.queue = nil
 	}
-	in.queued = false
+	in.queued, n.dequeued = false, in
 	return in
 }
 

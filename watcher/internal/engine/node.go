@@ -46,10 +46,11 @@ type Node struct {
 	recovering []*Input // those with recoveries that no hold keeps
 	awaited    []*Node  // those that the last scans asked to wake it
 
-	mu      sync.Mutex                        // guards the rest, and the troubles of the inputs
-	inputs  compact.Map[*Input, stamp]        // those that are not stopped, with when each was followed
-	queue   []*Input                          // those that the loop has yet to serve
-	passing compact.Map[troubleKey, *passing] // the troubles of the inputs
+	mu       sync.Mutex                        // guards the rest, and the troubles of the inputs
+	inputs   compact.Map[*Input, stamp]        // those that are not stopped, with when each was followed
+	queue    []*Input                          // those that the loop has yet to serve
+	dequeued *Input                            // the one that it is serving
+	passing  compact.Map[troubleKey, *passing] // the troubles of the inputs
 
 	active    compact.Set[Input] // the inputs that may have something on its way
 	activeLen atomic.Int64
