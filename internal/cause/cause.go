@@ -63,9 +63,9 @@ type Journal struct {
 	// Skips counts down the searches that pass over a stage with too many inputs.
 	Skips atomic.Int32
 
-	on    atomic.Bool
-	mu    sync.Mutex
-	modes []mode // oldest first
+	on, treeOn atomic.Bool
+	mu         sync.Mutex
+	modes      []mode // oldest first
 }
 
 type mode struct {
@@ -133,20 +133,22 @@ func Start(w catacomb.Worker) {
 		return
 	}
 	s.Journal().CompareAndSwap(nil, new(Journal))
-	j, started := s.Journal().Load(), false
+	j := s.Journal().Load()
+	if j.treeOn.Load() {
+		return
+	}
 	if j.Notes == nil {
-		started = !j.on.Swap(true)
-	} else if !j.Audited() {
+		j.on.Store(true)
+	} else {
 		s.Do(func() error {
-			if started = !j.on.Swap(true); started {
+			if !j.on.Swap(true) {
 				j.Notes.Start()
 			}
 			return nil
 		})
 	}
-	if started {
-		for _, input := range s.Upstream() {
-			Start(input)
-		}
+	for _, input := range s.Upstream() {
+		Start(input)
 	}
+	j.treeOn.Store(true) // only now, or a second caller could return before the journals upstream are on
 }

@@ -41,7 +41,7 @@ func (r *unitTable) askAbout(units iter.Seq[string], awaited bool) {
 	b := &batch{awaited: awaited}
 	for name := range units {
 		if m := r.members.At(name); m.queued == nil {
-			m.queued, b.members = &question{member: m, batch: b}, append(b.members, m)
+			m.queued, m.entry, b.members = &question{member: m, batch: b}, cmp.Or(m.entry, b), append(b.members, m)
 			if b.unanswered++; m.asked == nil {
 				r.enqueue(m.queued)
 			}
@@ -168,7 +168,7 @@ func (r *unitTable) close(q *question) bool {
 	for _, m := range b.members {
 		r.write(m)
 	}
-	if b.awaited {
+	if b.members = nil; b.awaited {
 		r.awaited--
 	}
 	if b.release != nil {

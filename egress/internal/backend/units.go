@@ -50,6 +50,7 @@ type member struct {
 	changed  bool   // since it was last written to the rows
 
 	queued, asked *question // the question about it that waits, and the one that is out
+	entry         *batch    // that of its first question: a later answer does not take it in before the others
 
 	lostMachine bool // its machine's watcher ended because that was gone
 }
@@ -159,7 +160,7 @@ func (m *member) setAddresses(addresses []netip.Addr) {
 
 // write puts the unit into the next event, if it has changed and is still a member.
 func (r *unitTable) write(m *member) {
-	if m.changed && r.members.At(m.name) == m {
+	if m.changed && m.entry.unanswered == 0 && r.members.At(m.name) == m {
 		m.changed = false
 		r.rows.Set(m.name, m.Unit)
 		r.rows.SetTrouble(m.name, m.trouble)

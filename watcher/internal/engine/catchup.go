@@ -279,6 +279,6 @@ func (f *failure) check(n *Node) error {
 			return err
 		}
 	}
-	n.end(f.err, true, older(n.awaitedWrite(), n.progress.held.Load()))
+	n.end(f.err, true, n.unhandled())
 	return nil
 }

@@ -100,6 +100,7 @@ func (n *Node) Fail(err error) { n.end(err, true, n.unsent()) }
 
 func (n *Node) end(err error, failed bool, at stamp) {
 	n.failed.CompareAndSwap(false, failed)
+	n.moveHold(0, at) // for another caller, who may come to close the outbox first
 	n.catacomb.Kill(err)
 	n.out.close(at)
 	signal(n.wake)

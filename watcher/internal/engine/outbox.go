@@ -144,6 +144,7 @@ func (o *Outbox[T]) receive() (event T, ok bool) {
 // Stop ends the stage cleanly, and withdraws the unread event.
 func (o *Outbox[T]) Stop() {
 	at := o.node.unsent()
+	o.node.moveHold(0, at)
 	o.node.catacomb.Kill(nil)
 	o.mu.Lock()
 	if _, unread := o.receive(); unread || o.buffer != nil {

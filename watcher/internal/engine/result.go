@@ -92,7 +92,8 @@ func (l link) Wait() error {
 	err := catacomb.Try(l.worker.Wait)
 	cause := EndReason(cmp.Or(err, Prefixed(l.ending.name, ErrEnded)))
 	l.ending.resolve(cause)
-	unasked := l.state() == closed || l.state() == open && !n.Dying()
+	state := l.state() // once, as it may be closing
+	unasked := state == closed || state == open && !n.Dying()
 	if unasked {
 		err = cause
 		l.ended.Store(true) // the reader of a channel now handles what is left, and closes the input
@@ -106,7 +107,8 @@ func (l link) Wait() error {
 	if n.Dying() && n.serving.Load() == l.Input {
 		<-n.quiet // meanwhile the report shows whose event holds up the shutdown
 	}
-	if l.state() == stopped || l.onEnd.Load() != nil {
+	justFollowed := l.followedAt != 0 && !l.heard.Load() // OnEnd may be about to be called
+	if l.state() == stopped || l.onEnd.Load() != nil || justFollowed && !unasked && !l.Failed() {
 		return nil
 	}
 

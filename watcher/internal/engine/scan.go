@@ -134,17 +134,18 @@ func (n *Node) skipAhead() {
 
 // unsent returns the oldest write that the stage's output lacks. A stage that ends dates its end
 // from that write, so that its last value is not taken for a later state.
-func (n *Node) unsent() stamp { return older(n.awaitedWrite(), n.cause().oldest) }
+func (n *Node) unsent() stamp { return older(n.unhandled(), n.cause().oldest) }
 
-// awaitedWrite returns the oldest write that is on its way to the stage, if a reader needs to know.
-func (n *Node) awaitedWrite() stamp {
-	if in := n.out.reader.Load(); n.Dying() || in != nil && (in.state() != open || in.node.Dying()) {
-		return 0
+// unhandled is unsent without the running handler. It looks upstream only if a reader needs to know.
+func (n *Node) unhandled() stamp {
+	var s scan
+	if in := n.out.reader.Load(); !n.Dying() && (in == nil || in.state() == open && !in.node.Dying()) {
+		s = n.scan(0, nil)
 	}
-	if s := n.scan(0, nil); !s.rewired {
-		return s.oldest
+	if s.rewired {
+		return firstStamp
 	}
-	return firstStamp
+	return older(s.oldest, n.progress.held.Load())
 }
 
 // await has n woken when upstream moves on.
