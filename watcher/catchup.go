@@ -46,9 +46,9 @@ func (c *CatchUp) NothingToAdd() { c.engine.NothingToAdd() }
 
 // Hold is for a handler that leaves part of an event's work to a task, such as a
 // question to a backend. Until release is called, the stages downstream that catch
-// up take the event to be on its way. Emit first, and release second.
+// up take the event to be on its way, and its input's recoveries wait. Emit first, and release second.
 //
 // The answer counts as a new write, as it may know of later changes. So a join after the stage
 // adds nothing while one event follows another with no time between. Without Hold the
 // stage counts as a source, and is not waited for.
-func (s *Stage[T]) Hold() (release func()) { return s.node.HoldWrite() }
+func (s *Stage[T]) Hold() (release func()) { return s.node.Hold() }

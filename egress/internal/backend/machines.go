@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/juju/collections/set"
 	"github.com/juju/errors"
@@ -15,7 +16,7 @@ import (
 type watchedMachine struct {
 	units    set.Strings
 	input    *watcher.Input // nil until the backend has given a watcher
-	notified bool
+	notified int            // the unitTable's count of notices at its last one, if any
 
 	opened chan struct{} // closed once the backend has answered
 	err    error         // its answer, if it gave no watcher
@@ -31,6 +32,9 @@ func (r *unitTable) moveTo(ctx context.Context, q *question, id string) error {
 	r.stage.Do(func() error {
 		if q.batch != nil {
 			isNew = id != "" && !r.machines.Has(id)
+			if machine = r.machines.At(id); machine != nil && machine.notified > q.notices {
+				r.askAbout(slices.Values([]string{q.member.name}), false) // the notice may have been of its leaving
+			}
 			r.place(q.member, id)
 			machine = r.machines.At(id)
 		}
@@ -73,7 +77,8 @@ func (r *unitTable) watchMachine(ctx context.Context, id string, machine *watche
 
 func (r *unitTable) followMachine(id string, machine *watchedMachine, w watcher.Watcher[struct{}]) {
 	machine.input = watcher.Follow(r.stage, "machine "+id, w, func(struct{}) error {
-		machine.notified = true
+		r.notices++
+		machine.notified = r.notices
 		r.askAbout(maps.Keys(machine.units), false)
 		return nil
 	})

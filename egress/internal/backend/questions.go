@@ -24,8 +24,9 @@ type questions struct {
 // question is one about a unit's machine and address. A unit has one out at most, so
 // its answers come in order.
 type question struct {
-	member *member
-	batch  *batch // nil once it is answered or withdrawn
+	member  *member
+	batch   *batch // nil once it is answered or withdrawn
+	notices int    // the unitTable's count when it was asked
 }
 
 // batch is the questions that one event led to. Their answers make one event.
@@ -105,7 +106,7 @@ func (r *unitTable) dequeue() *question {
 	for a := &r.asking; len(a.queue) > 0; {
 		q := a.queue[0]
 		if a.queue[0], a.queue = nil, a.queue[1:]; q.batch != nil {
-			q.member.queued, q.member.asked = nil, q
+			q.member.queued, q.member.asked, q.notices = nil, q, r.notices
 			return q
 		}
 	}

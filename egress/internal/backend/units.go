@@ -32,6 +32,7 @@ type unitTable struct {
 	swap     *watcher.Timer // emits the departures that wait for swapWait
 	swapping bool
 	asking   questions
+	notices  int // from all machines
 
 	releases []func() // of the holds that end with the next emit
 
@@ -110,7 +111,7 @@ func (r *unitTable) onUnits(d watcher.Delta[string, struct{}]) error {
 
 // answer takes in what the backend said of a unit.
 func (r *unitTable) answer(m *member, address string, err error) {
-	if err != nil || m.lostMachine && !r.machines.At(m.Machine).notified {
+	if err != nil || m.lostMachine && r.machines.At(m.Machine).notified == 0 {
 		// Trust a returning machine only after it notifies or survives a retry.
 		r.postpone(m)
 	} else {

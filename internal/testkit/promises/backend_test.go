@@ -151,3 +151,51 @@ func TestAnAnswerAboutADepartedUnitAddsNothing(t *testing.T) {
 		return never(out, x, a)
 	})
 }
+
+// lateBackend takes a while to send its answer about one unit's machine.
+type lateBackend struct {
+	*egresstest.Backend
+	unit string
+}
+
+func (l lateBackend) UnitMachine(ctx context.Context, unit string) (string, error) {
+	if unit == l.unit {
+		defer time.Sleep(100 * ms)
+	}
+	return l.Backend.UnitMachine(ctx, unit)
+}
+
+// The machine that the unit leaves is watched already, and notifies before the unit is known to be on it.
+func TestAUnitThatMovesWhileItIsAskedAboutIsFollowed(t *testing.T) {
+	repeat(t, 1, func(t *testing.T, _ int) error {
+		model := lateBackend{egresstest.NewBackend(), "web/1"}
+		model.SetUnit("web/0", "0", "192.0.2.1")
+		model.SetUnit("web/1", "0", "203.0.113.66")
+		model.Enter("web/0")
+		out := watchBackend(t, model)
+		rest()
+		model.Enter("web/1")
+		sleep(ms)
+		model.SetUnit("web/1", "1", "203.0.113.66")
+		model.NotifyMachine("0")
+		rest()
+		model.SetUnit("web/1", "1", "192.0.2.3")
+		model.NotifyMachine("1")
+		rest()
+		return never(out, nothing, a.Union(b))
+	})
+}
+
+// The first unit's machine notifies at once, so that unit is asked about twice before the second is answered.
+func TestUnitsThatEnterTogetherAreOneEvent(t *testing.T) {
+	repeat(t, 3, func(t *testing.T, _ int) error {
+		model := lateBackend{egresstest.NewBackend(), "web/1"}
+		model.SetUnit("web/0", "0", "192.0.2.1")
+		model.SetUnit("web/1", "1", "192.0.2.3")
+		out := watchBackend(t, model)
+		rest()
+		model.Enter("web/0", "web/1")
+		rest()
+		return exactly(out, nothing, a.Union(b))
+	})
+}

@@ -238,9 +238,9 @@ func (c *CatchUp) pathTo(n *Node) string {
 // failure is the end of an input, which is about to end the stage. The stage first
 // takes in what the other inputs emitted before it, or runs out of patience.
 type failure struct {
-	err     error
-	at      stamp
-	overdue bool
+	err      error
+	at, hold stamp
+	overdue  bool
 }
 
 // failAfterCatchingUp is called by a handler.
@@ -249,9 +249,9 @@ func (n *Node) failAfterCatchingUp(in *Input, at stamp) {
 		return
 	}
 	// What ended before the stage was set up, or followed it, counts as ending just after.
-	f := &failure{err: &in.ending, at: max(at, n.setUpAt.Load()+1, in.followedAt+1)}
+	f := &failure{err: &in.ending, at: max(at, n.setUpAt.Load()+1, in.followedAt+1), hold: in.restamp(at)}
 	n.failure = f
-	n.moveHold(0, in.restamp(at))
+	n.moveHold(0, f.hold)
 	n.timer(func() error {
 		f.overdue = true
 		return nil
@@ -267,10 +267,12 @@ func (f *failure) check(n *Node) error {
 	owed := n.catchUp != nil && n.catchUp.wait.owed
 	if !f.overdue {
 		switch s := n.scanUpstream(f.at - 1); {
-		case !s.reached():
+		case !s.reached(), n.catchUp == nil && n.progress.held.Load() < f.hold:
 			return nil
 		case s.rewired, owed && s.caughtUp() && f.allows(s.newest): // since the CatchUp scanned
-			n.recheck.enqueue()
+			if n.recheck.enqueue(); owed {
+				n.catchUp.wait.goal = s.goal // a later one may never be reached
+			}
 			return nil
 		}
 	}

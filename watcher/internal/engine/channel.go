@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cidrwatch/cidrwatch/catacomb"
+	"github.com/cidrwatch/cidrwatch/internal/compact"
 	"github.com/cidrwatch/cidrwatch/internal/faults"
 )
 
@@ -32,13 +33,13 @@ type channel struct {
 }
 
 type round struct {
-	start    stamp // zero until it starts
-	oldest   stamp // of the writes that a relay took before that
-	hold     *Hold // keeps the recoveries that came before that
-	buffered int   // the events still to come from the channel's buffer
-	owed     int   // what received must reach
-	last     bool  // the worker had ended when it started
-	wanted   bool  // the reader was woken during the round before
+	start      stamp                            // zero until it starts
+	oldest     stamp                            // of the writes that a relay took before that
+	recoveries compact.Map[troubleKey, trouble] // those that came before that
+	buffered   int                              // the events still to come from the channel's buffer
+	owed       int                              // what received must reach
+	last       bool                             // the worker has ended, so the buffer has all that is left
+	wanted     bool                             // the reader was woken during the round before
 }
 
 func (c *channel) oldest() stamp { return older(c.relayed.Load(), c.checked.Load()+1) }
@@ -107,30 +108,29 @@ func await[T any](c *channel, changes <-chan T, done <-chan struct{}) (event T, 
 func step[T any](c *channel, changes <-chan T, event T, hasEvent, isClosed bool, handle func(T) error) {
 	in, n := c.in, c.in.node
 	now, ended := newStamp(), in.ended.Load()
-	if up := in.upstream; isClosed && up != nil {
+	if up := in.upstream; up != nil && (isClosed || ended) {
 		up.out.close(up.unsent()) // the relay may have ended first
 	}
 	h, isWrite := c.collect(hasEvent)
-	if h.writes.oldest = c.oldest(); isWrite {
+	if h.writes.oldest = older(c.oldest(), h.endedAt); isWrite {
 		h.writes.newest = now
 		c.awaitResume(h.writes.oldest)
 	}
 
 	r, recoversAfter := &c.round, &c.next
 	if r.start == 0 {
-		*r = round{start: now, hold: c.next.hold, buffered: len(changes), owed: c.offered, last: ended}
+		*r = round{start: now, recoveries: c.next.recoveries, buffered: len(changes), owed: c.offered}
 		c.next, recoversAfter = round{}, r
 	} else {
 		c.next.wanted = true
 	}
-	// The stage behind a relay may have taken an event back.
-	complete := isClosed || r.buffered == 0 && (ended || c.received >= min(r.owed, c.offered))
-	if isClosed || complete && r.last {
-		h.endedAt = older(h.endedAt, newStamp())
-	} else {
-		h.endedAt = 0
+	if ended && !r.last {
+		r.last, r.buffered = true, len(changes)
 	}
-	if !hasEvent && len(h.news) == 0 && h.endedAt == 0 && (r.hold == nil || !complete) {
+	// The stage behind a relay may have taken an event back.
+	complete := isClosed || r.buffered == 0 && (r.last || c.received >= min(r.owed, c.offered))
+	isLast := isClosed || complete && r.last
+	if !hasEvent && len(h.news) == 0 && !isLast && (r.recoveries.Len() == 0 || !complete) {
 		if complete {
 			c.endRound()
 			n.inputMoved()
@@ -139,20 +139,22 @@ func step[T any](c *channel, changes <-chan T, event T, hasEvent, isClosed bool,
 	}
 	n.Do(func() error {
 		in.begin(h.writes)
-		if len(h.news) > 0 && recoversAfter.hold == nil {
-			recoversAfter.hold = in.HoldRecoveries()
+		for key := range h.news {
+			r.recoveries.Delete(key)
+			c.next.recoveries.Delete(key)
 		}
-		endedAt := h.endedAt
-		h.endedAt = 0
-		if err := deliver(in, h, event, hasEvent, handle); err != nil || !complete {
+		err := deliver(in, h.news, event, hasEvent, handle)
+		for key, t := range h.news {
+			recoversAfter.recoveries.Set(key, t)
+		}
+		if err != nil || !complete {
 			return err
 		}
-		if r.hold.Release(); endedAt != 0 {
-			c.next.hold.Release()
+		err = in.conclude(r.recoveries.Take(), 0)
+		if c.endRound(); err != nil || !isLast {
+			return err
 		}
-		c.endRound()
-		in.close(endedAt)
-		return nil
+		return in.conclude(c.next.recoveries.Take(), older(h.endedAt, newStamp()))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -144,8 +145,11 @@ func (in *Input) takeTroubles(changes news) error {
 		in.node.mu.Lock()
 		if old, had := in.troubles.Get(key); had && t.Since.After(old.Since) {
 			t.Since = old.Since
-		} else if t.Err != nil || !had {
+		} else if !t.isOver && (t.Err != nil || !had) {
 			delete(changes, key)
+		}
+		if t.isOver {
+			changes[key], t.isOver = trouble{}, false
 		}
 		if t.Err != nil && in.state() != stopped {
 			in.record(key, t)
@@ -170,7 +174,23 @@ type Hold struct {
 func (in *Input) HoldRecoveries() *Hold {
 	in.node.mu.Lock()
 	defer in.node.mu.Unlock()
-	if in.troubles.Len() == 0 {
+	return in.holdLocked()
+}
+
+// Hold is [Node.HoldWrite], and also holds the recoveries of the input whose event is being handled.
+func (n *Node) Hold() (release func()) {
+	releaseWrite := n.HoldWrite()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	h := n.serving.Load().holdLocked()
+	return sync.OnceFunc(func() {
+		releaseWrite()
+		(&Input{node: n, serve: func() error { h.Release(); return nil }}).enqueue()
+	})
+}
+
+func (in *Input) holdLocked() *Hold {
+	if in == nil || in.troubles.Len() == 0 {
 		return nil
 	}
 	if len(in.holds) == 0 || len(in.holds[len(in.holds)-1].recoveries) > 0 {

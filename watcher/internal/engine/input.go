@@ -55,7 +55,7 @@ type Input struct {
 	holds     []*Hold // oldest first
 	recovered news    // the recoveries that no hold keeps, which the stage has yet to take in
 	onClose   func(ending error)
-	release   func()                            // of the hold on its end, which lasts from close until forget
+	release   func()                            // of the hold on its end, which lasts from conclude until forget
 	onEnd     atomic.Pointer[func(error) error] // also read once no handler can run
 
 	// node.mu guards these.
@@ -134,33 +134,28 @@ func (in *Input) notify() {
 	}
 }
 
-// deliver handles one handover, in the one order.
-func deliver[T any](in *Input, h handover, event T, hasEvent bool, handle func(T) error) error {
+// deliver handles the new troubles and then the event. It leaves the recoveries in changes.
+func deliver[T any](in *Input, changes news, event T, hasEvent bool, handle func(T) error) error {
 	if in.state() == stopped {
+		clear(changes)
 		return nil
 	}
-	if err := in.takeTroubles(h.news); err != nil {
+	if err := in.takeTroubles(changes); err != nil || !hasEvent || in.state() != open {
 		return err
 	}
-	if hasEvent && in.state() == open {
-		in.heard.Store(true)
-		in.node.serving.Store(in)
-		err := handle(event)
-		if in.node.serving.Store(nil); err != nil {
-			return err
-		}
-	}
-	if err := in.queueBehind(in.holds, h.news); err != nil {
-		return err
-	}
-	in.close(h.endedAt)
-	return nil
+	in.heard.Store(true)
+	in.node.serving.Store(in)
+	err := handle(event)
+	in.node.mu.Lock() // a task may be in [Node.Hold]
+	in.node.serving.Store(nil)
+	in.node.mu.Unlock()
+	return err
 }
 
-// close handles the end of the stream, unless at is zero.
-func (in *Input) close(at stamp) {
-	if at == 0 || in.node.Dying() || !in.advance(closed) {
-		return
+// conclude handles what follows the event: the recoveries and, unless at is zero, the end of the stream.
+func (in *Input) conclude(recoveries news, at stamp) error {
+	if err := in.queueBehind(in.holds, recoveries); err != nil || at == 0 || in.node.Dying() || !in.advance(closed) {
+		return err
 	}
 	in.killWorker() // in case it closed its channel and ran on
 	if in.onClose != nil {
@@ -170,6 +165,7 @@ func (in *Input) close(at stamp) {
 	} else {
 		in.node.failAfterCatchingUp(in, at)
 	}
+	return nil
 }
 
 // unwrapped is what lies inside a worker's wrappers.
@@ -275,7 +271,10 @@ func takeFrom[T any](in *Input, out *Outbox[T], handle func(T) error) error {
 	h := out.take(in.begin)
 	event, ok := out.receive()
 	out.mu.Unlock()
-	return deliver(in, h, event, ok, handle)
+	if err := deliver(in, h.news, event, ok, handle); err != nil {
+		return err
+	}
+	return in.conclude(h.news, h.endedAt)
 }
 
 // restamp returns the stamp that a write has once it has come through the input. An input

@@ -190,7 +190,7 @@ func (p *port) releaseKept() {
 	}
 	p.stamp(kept)
 	for key, t := range p.keptNews.Take() {
-		addNews(&p.news, key, t, true)
+		addNews(&p.news, key, t, p.reader.Load())
 	}
 	p.oldestKept.Store(0)
 	p.outbox.offerKept(kept)

@@ -107,8 +107,8 @@ func (l link) Wait() error {
 	if n.Dying() && n.serving.Load() == l.Input {
 		<-n.quiet // meanwhile the report shows whose event holds up the shutdown
 	}
-	justFollowed := l.followedAt != 0 && !l.heard.Load() // OnEnd may be about to be called
-	if l.state() == stopped || l.onEnd.Load() != nil || justFollowed && !unasked && !l.Failed() {
+	justFollowed := l.followedAt != 0 && !l.heard.Load() && l.state() == open // OnEnd may be about to be called
+	if l.state() == stopped || l.onEnd.Load() != nil || justFollowed {
 		return nil
 	}
 

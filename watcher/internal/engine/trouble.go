@@ -20,7 +20,8 @@ type troubleKey struct {
 // trouble is a trouble on its way downstream, or with a nil Err its recovery.
 type trouble struct {
 	catacomb.Trouble
-	isNew bool // the receiver has not been handed it before
+	isNew  bool // the receiver has not been handed it before
+	isOver bool // its recovery follows: see addNews
 }
 
 // news holds changes of trouble.
@@ -64,7 +65,7 @@ func (n *Node) SetTrouble(subject string, err error, since time.Time) {
 	if err != nil {
 		key = troubleKey{n.origin, subject, faults.IsHarmless(err)}
 		n.own.Set(subject, ownTrouble{key, since})
-		n.out.send(key, trouble{catacomb.Trouble{Subject: subject, Err: err, Since: since}, key != old.key}, n.cause())
+		n.out.send(key, trouble{Trouble: catacomb.Trouble{Subject: subject, Err: err, Since: since}, isNew: key != old.key}, n.cause())
 	}
 	if had && key != old.key {
 		n.out.send(old.key, trouble{Trouble: catacomb.Trouble{Subject: subject, Since: since}}, n.cause())
@@ -89,9 +90,9 @@ func (p *port) send(key troubleKey, t trouble, cause span) {
 		return
 	case cause == ahead:
 	case p.keeps(cause):
-		addNews(&p.keptNews, key, t, true)
+		addNews(&p.keptNews, key, t, reader)
 	default:
-		addNews(&p.news, key, t, reader != nil)
+		addNews(&p.news, key, t, reader)
 		p.stamp(cause)
 		defer p.notify()
 	}
@@ -104,15 +105,18 @@ func (p *port) send(key troubleKey, t trouble, cause span) {
 }
 
 // addNews adds to the changes that a reader has yet to take. With no reader, that is every trouble.
-func addNews(m *compact.Map[troubleKey, trouble], key troubleKey, t trouble, hasReader bool) {
+func addNews(m *compact.Map[troubleKey, trouble], key troubleKey, t trouble, reader *Input) {
 	unread, known := m.Get(key)
 	if known {
 		t.isNew = unread.isNew
 	}
-	// A trouble that comes and goes unread leaves no trace, unless it was warned of.
-	if t.Err == nil && (!hasReader || known && unread.isNew && key.subject != "") {
-		m.Delete(key)
-	} else {
+	switch {
+	case t.Err == nil && unread.Err != nil && reader != nil && reader.channel != nil:
+		unread.isOver = true // a relay may have read an event that it goes with
+		m.Set(key, unread)
+	case t.Err == nil && (reader == nil || known && unread.isNew && key.subject != ""):
+		m.Delete(key) // one that comes and goes unread leaves no trace, unless it was warned of
+	default:
 		m.Set(key, t)
 	}
 }
