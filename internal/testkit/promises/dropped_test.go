@@ -32,6 +32,21 @@ var stoppers = map[string]dropper{
 			return watcher.Const(nothing), nil
 		}), func() { useList.Set(false) }
 	},
+	"OnEnd follows the next": func(_ *testing.T, list setWatcher) (setWatcher, func()) {
+		return watcher.New("host", func(s *watcher.Stage[set]) error {
+			emit := func(v set) error { s.Emit(v); return nil }
+			watcher.Follow(s, "", list, emit).OnEnd(func(error) error {
+				watcher.Follow(s, "", slow(watcher.Const(nothing), 100*ms), emit)
+				return nil
+			})
+			return nil
+		}), list.Kill
+	},
+	"a key's watcher ends cleanly": func(_ *testing.T, list setWatcher) (setWatcher, func()) {
+		perKey := watcher.RestartPerKey(watcher.NewTable(map[string]int{"list": 0}).Watch(), same,
+			func(string, int) (setWatcher, error) { return list, nil }, watcher.KeyOptions[string]{})
+		return pick(watcher.Collect(perKey), func(lists map[string]set) set { return lists["list"] }), list.Kill
+	},
 	"a host's stage does so unprompted": func(_ *testing.T, list setWatcher) (w setWatcher, drop func()) {
 		w = watcher.New("host", func(s *watcher.Stage[set]) error {
 			in := watcher.Follow(s, "", list, func(v set) error { s.Emit(v); return nil })
@@ -148,4 +163,51 @@ func TestAnExclusionThatIsDroppedOnItsWayAdmitsNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A Switch goes over to a new subscriber, which gets no event because the shared list has just failed.
+func TestASubscriberThatComesTooLateAdmitsNothing(t *testing.T) {
+	repeat(t, races, func(t *testing.T, _ int) error {
+		allow, deny, version := watcher.NewValue(a), watcher.NewValue(nothing), watcher.NewValue(0)
+		shared := own(t, watcher.Share(deny.Watch()))
+		out := record(t, shape(watcher.Switch(version.Watch(), func(int) (setWatcher, error) {
+			time.Sleep(10 * ms)
+			return shared.Watch(), nil
+		}), allow.Watch()))
+		rest()
+		version.Set(1)
+		sleep(ms)
+		deny.Set(x)
+		allow.Set(a.Union(x))
+		deny.Fail(errDown)
+		rest()
+		return never(out, x, a)
+	})
+}
+
+// The input whose failure comes first is not the one that has lost the exclusion.
+func TestTheOlderOfTwoFailuresDatesTheEnd(t *testing.T) {
+	repeat(t, 4, func(t *testing.T, i int) error {
+		allow, deny, other := watcher.NewValue(a), watcher.NewValue(nothing), watcher.NewValue(nothing)
+		failing := watcher.Map(deny.Watch(), func(s set) (set, error) {
+			if s.IsEmpty() {
+				return s, nil
+			}
+			time.Sleep(10 * ms)
+			return s, errDown
+		})
+		var w setWatcher
+		if i%2 == 0 {
+			w = shape(failing, allow.Watch(), other.Watch())
+		} else {
+			w = shape(watcher.Combine2(failing, other.Watch(), func(p, q set) (set, error) { return p.Union(q), nil }), allow.Watch())
+		}
+		out := record(t, w)
+		rest()
+		deny.Set(x)
+		allow.Set(a.Union(x))
+		other.Fail(errDown)
+		rest()
+		return never(out, x, a)
+	})
 }

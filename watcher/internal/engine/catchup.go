@@ -245,13 +245,14 @@ type failure struct {
 
 // failAfterCatchingUp is called by a handler.
 func (n *Node) failAfterCatchingUp(in *Input, at stamp) {
-	if n.failure != nil {
-		return
-	}
 	// What ended before the stage was set up, or followed it, counts as ending just after.
 	f := &failure{err: &in.ending, at: max(at, n.setUpAt.Load()+1, in.followedAt+1), hold: in.restamp(at)}
-	n.failure = f
 	n.moveHold(0, f.hold)
+	if first := n.failure; first != nil {
+		first.at, first.hold = min(first.at, f.at), min(first.hold, f.hold)
+		return
+	}
+	n.failure = f
 	n.timer(func() error {
 		f.overdue = true
 		return nil

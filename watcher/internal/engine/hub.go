@@ -54,7 +54,9 @@ func (h *Hub[K]) Subscribe(n *Node, part Part[K]) bool {
 	h.claims++
 	h.mu.Unlock()
 
-	n.hub.Store(h.node)
+	if n.hub.Store(h.node); over {
+		n.moveHold(0, firstStamp) // it passes on no write
+	}
 	n.countHubs(slices.Values([]*Node{h.node}), +1)
 	h.join(n.out, part)
 	c := &claim{hub: h.node, node: n, view: view.View{Of: h.worker, Shared: true}, released: make(chan struct{})}

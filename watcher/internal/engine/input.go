@@ -97,9 +97,7 @@ func (in *Input) advance(to state) bool {
 // Stop kills the input and forgets it. Called from a handler, it ensures that the
 // input's handlers do not run again.
 func (in *Input) Stop() {
-	if in.state() == open {
-		in.node.skipAhead()
-	}
+	in.skipAhead()
 	in.advance(stopped)
 	in.killWorker()
 }

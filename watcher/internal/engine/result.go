@@ -129,6 +129,7 @@ func (l link) runOnEnd(err error) error {
 	if onEnd == nil || l.state() == stopped {
 		return nil
 	}
+	l.skipAhead()
 	defer l.advance(stopped)
 	return (*onEnd)(err)
 }

@@ -122,14 +122,19 @@ func (n *Node) markRewired(now stamp) {
 	}
 }
 
-// skipAhead is called before an input is stopped. What was on its way through that input never
-// comes, so the stage's output is true of no moment before the present write.
-func (n *Node) skipAhead() {
-	p, writes := &n.progress, n.cause()
+// skipAhead is called before the stage carries on without the input. What was on its way through that
+// never comes, so the stage's output is true of no moment before the present write.
+func (in *Input) skipAhead() {
+	p, writes := &in.node.progress, in.node.cause()
+	if state := in.state(); state == stopped {
+		return
+	} else if state == closed {
+		writes.newest = newStamp() // its end is dated earlier than it came
+	}
 	raise(&p.newest, writes.newest)
 	raise(&p.filtered, writes.newest)
 	p.handling.CompareAndSwap(0, writes.oldest) // a handler follows each Stop, and clears it
-	n.out.activate()
+	in.node.out.activate()
 }
 
 // unsent returns the oldest write that the stage's output lacks. A stage that ends dates its end
