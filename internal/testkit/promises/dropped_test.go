@@ -211,3 +211,27 @@ func TestTheOlderOfTwoFailuresDatesTheEnd(t *testing.T) {
 		return never(out, x, a)
 	})
 }
+
+// The exclusion comes and goes unread, far up a branch that then ends. Its last value is that of neither moment.
+func TestAnExclusionThatWasUndoneBeforeTheEndAdmitsNothing(t *testing.T) {
+	repeat(t, 4, func(t *testing.T, _ int) error {
+		allow, deny := watcher.NewValue(a), watcher.NewValue(nothing)
+		busy := watcher.NewValue(b)
+		undone := watcher.Distinct(slow(watcher.Combine2(busy.Watch(), deny.Watch(),
+			func(_, list set) (set, error) { return list, nil }), 10*ms), set.Equal)
+		branch := watcher.Share(undone)
+		out := record(t, shape(branch, slow(allow.Watch(), 40*ms)))
+		rest()
+		busy.Set(b)
+		sleep(ms)
+		deny.Set(x)
+		allow.Set(a.Union(x))
+		sleep(ms)
+		allow.Set(a)
+		deny.Set(nothing)
+		sleep(25 * ms)
+		branch.Kill()
+		rest()
+		return never(out, x, a)
+	})
+}

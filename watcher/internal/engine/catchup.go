@@ -282,6 +282,7 @@ func (f *failure) check(n *Node) error {
 			return err
 		}
 	}
-	n.end(f.err, true, n.unhandled())
+	n.settle() // or the write that it has just passed on would date the end
+	n.Fail(f.err)
 	return nil
 }

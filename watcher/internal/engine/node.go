@@ -92,13 +92,14 @@ func (n *Node) shutDown() {
 
 // Kill ends the stage with err, or cleanly if that is nil. An event that is unread
 // stays on offer.
-func (n *Node) Kill(err error) { n.end(err, err != nil && !n.Dying(), n.unsent()) }
+func (n *Node) Kill(err error) { n.end(err, err != nil && !n.Dying()) }
 
 // Fail is Kill for an error that did not come of stopping, though it may be known
 // only after the stage was asked to stop.
-func (n *Node) Fail(err error) { n.end(err, true, n.unsent()) }
+func (n *Node) Fail(err error) { n.end(err, true) }
 
-func (n *Node) end(err error, failed bool, at stamp) {
+func (n *Node) end(err error, failed bool) {
+	at := n.unsent()
 	n.failed.CompareAndSwap(false, failed)
 	n.moveHold(0, at) // for another caller, who may come to close the outbox first
 	n.catacomb.Kill(err)

@@ -139,18 +139,17 @@ func (in *Input) skipAhead() {
 
 // unsent returns the oldest write that the stage's output lacks. A stage that ends dates its end
 // from that write, so that its last value is not taken for a later state.
-func (n *Node) unsent() stamp { return older(n.unhandled(), n.cause().oldest) }
-
-// unhandled is unsent without the running handler. It looks upstream only if a reader needs to know.
-func (n *Node) unhandled() stamp {
+// It looks upstream only if a reader needs to know.
+func (n *Node) unsent() stamp {
 	var s scan
 	if in := n.out.reader.Load(); !n.Dying() && (in == nil || in.state() == open && !in.node.Dying()) {
 		s = n.scan(0, nil)
+		raise(&n.progress.filtered, s.newest) // no scan will come this way again
 	}
 	if s.rewired {
 		return firstStamp
 	}
-	return older(s.oldest, n.progress.held.Load())
+	return older(older(s.oldest, n.progress.inHand()), n.cause().oldest)
 }
 
 // await has n woken when upstream moves on.

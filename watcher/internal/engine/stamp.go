@@ -93,13 +93,18 @@ func (n *Node) begin(writes span) {
 	n.progress.handling.Store(writes.oldest)
 }
 
-// finish follows each handler, and gives up its lock.
-func (n *Node) finish() {
+// settle records that the running handler is done with its writes.
+func (n *Node) settle() {
 	p := &n.progress
 	if newest := p.newest.Load(); newest > n.out.sent.Load() {
 		raise(&p.filtered, newest)
 	}
 	p.handling.Store(0)
+}
+
+// finish follows each handler, and gives up its lock.
+func (n *Node) finish() {
+	n.settle()
 	n.wakeWaiters()
 	n.started.Store(true)
 	<-n.handlerLock
