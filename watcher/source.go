@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -138,9 +139,4 @@ func (s *Stage[T]) poll(name string, opts PollOptions, fetch func(ctx context.Co
 	})
 }
 
-func orDefault(d, fallback time.Duration) time.Duration {
-	if d <= 0 {
-		return fallback
-	}
-	return d
-}
+func orDefault(d, fallback time.Duration) time.Duration { return cmp.Or(max(d, 0), fallback) }

@@ -46,15 +46,13 @@ func Await[T any](tb testing.TB, w watcher.Watcher[T], done func(event T) bool) 
 // Quiet fails the test if w has an event or ends within d.
 func Quiet[T any](tb testing.TB, w watcher.Watcher[T], d time.Duration) {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	defer cancel()
 	var (
 		event T
 		open  bool
 	)
 	select {
 	case event, open = <-w.Changes():
-	case <-ctx.Done():
+	case <-time.After(d):
 		select {
 		case event, open = <-w.Changes():
 		default:

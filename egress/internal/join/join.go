@@ -42,8 +42,7 @@ type Join[S interface{ set() *Set }] struct {
 	adding  int // how many of those lack something
 	last    watcher.Step
 	next    Sets
-	only    setutil.Set // in place of next, with Emit.One
-	hasOnly bool
+	only    *Set // in place of next, with Emit.One
 	started bool
 }
 
@@ -139,12 +138,13 @@ func (j *Join[S]) Step(step watcher.Step, visit func(S) (adding bool)) bool {
 
 // Publish puts the set into the next event, if it has had a value.
 func (j *Join[S]) Publish(t *Set) {
-	if j.next.Changed == nil {
-		j.next.Changed = make(map[string]setutil.Set)
-	}
-	if t.Open && j.emit.One != nil {
-		j.only, j.hasOnly = t.Out, true
-	} else if t.Open {
+	switch {
+	case !t.Open:
+	case j.emit.One != nil:
+		j.only = t
+	case j.next.Changed == nil:
+		j.next.Changed = map[string]setutil.Set{t.Name: t.Out}
+	default:
 		j.next.Changed[t.Name] = t.Out
 	}
 }
@@ -174,19 +174,19 @@ func (j *Join[S]) Conclude(step watcher.Step, whole, adding bool) {
 }
 
 func (j *Join[S]) flush() {
-	if j.hasOnly && j.started {
-		j.hasOnly = false
-		j.emit.One(j.only)
+	switch {
+	case !j.started:
+	case j.only != nil:
+		j.emit.One(j.only.Out)
+		j.only = nil
+	case j.emit.Many != nil:
+		j.emit.Many(j.next)
+		// The policy of the stage has copied it, so a small map can serve again.
+		if j.next.Removed = nil; len(j.next.Changed) > 8 {
+			j.next.Changed = nil
+		}
+		clear(j.next.Changed)
 	}
-	if !j.started || j.emit.Many == nil {
-		return
-	}
-	j.emit.Many(j.next)
-	// The policy of the stage has copied it, so a small map can serve again.
-	if j.next.Removed = nil; len(j.next.Changed) > 8 {
-		j.next.Changed = nil
-	}
-	clear(j.next.Changed)
 }
 
 // Containing returns the names of the sets that have addr.

@@ -177,14 +177,15 @@ func (in *Input) HoldRecoveries() *Hold {
 	return in.holdLocked()
 }
 
-// Hold is [Node.HoldWrite], and also holds the recoveries of the input whose event is being handled.
+// Hold keeps the write that is being handled on its way, and the recoveries of its input, until release is called.
 func (n *Node) Hold() (release func()) {
-	releaseWrite := n.HoldWrite()
+	write := older(n.progress.handling.Load(), newStamp())
+	n.moveHold(0, write)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	h := n.serving.Load().holdLocked()
 	return sync.OnceFunc(func() {
-		releaseWrite()
+		n.moveHold(write, 0)
 		(&Input{node: n, serve: func() error { h.Release(); return nil }}).enqueue()
 	})
 }

@@ -159,7 +159,7 @@ func (in *Input) conclude(recoveries news, at stamp) error {
 	if in.onClose != nil {
 		in.onClose(&in.ending)
 	} else if in.onEnd.Load() != nil {
-		in.release = in.node.HoldWrite()
+		in.release = in.node.Hold()
 	} else {
 		in.node.failAfterCatchingUp(in, at)
 	}

@@ -55,7 +55,7 @@ func TestAScanDoesNotMissAWriteThatMovesToANewInput(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var release func()
-			slow := c.toChosen(t, newStage(t, func(s stage) { release = s.node.HoldWrite() }))
+			slow := c.toChosen(t, newStage(t, func(s stage) { release = s.node.Hold() }))
 			source, followed := newStage(t, func(stage) {}), make(chan struct{})
 			chooser := newStage(t, func(s stage) {
 				s.follow(source, func() {

@@ -110,17 +110,6 @@ func (n *Node) finish() {
 	<-n.handlerLock
 }
 
-// HoldWrite keeps the write that is being handled on its way, for the stages downstream,
-// until release is called. Release may be called more than once.
-func (n *Node) HoldWrite() (release func()) {
-	s := n.progress.handling.Load()
-	if s == 0 {
-		s = newStamp()
-	}
-	n.moveHold(0, s)
-	return sync.OnceFunc(func() { n.moveHold(s, 0) })
-}
-
 // moveHold replaces one hold with another. Either may be zero.
 func (n *Node) moveHold(from, to stamp) {
 	if from == to {
