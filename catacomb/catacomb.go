@@ -65,13 +65,12 @@ type Plan struct {
 // Validate returns an error of kind [errors.NotValid] if the plan is
 // incomplete.
 func (p Plan) Validate() error {
-	if p.Site == nil {
+	switch i := slices.Index(p.Init, nil); {
+	case p.Site == nil:
 		return errors.NotValidf("nil Site")
-	}
-	if p.Work == nil {
+	case p.Work == nil:
 		return errors.NotValidf("nil Work")
-	}
-	if i := slices.Index(p.Init, nil); i >= 0 {
+	case i >= 0:
 		return errors.NotValidf("nil Init item %d", i)
 	}
 	return nil

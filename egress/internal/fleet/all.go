@@ -57,7 +57,7 @@ func (u *all[U]) step(step watcher.Step) {
 }
 
 func (u *all[U]) applyUnits(d watcher.Delta[string, U]) {
-	if u.units.Len() == 0 && len(d.Changed) > batchSize {
+	if u.units.Len() == 0 && len(d.Changed) > fewUnits {
 		u.listUnits(d.Changed)
 		d.Changed = nil
 	}

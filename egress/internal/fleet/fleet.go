@@ -129,10 +129,7 @@ func (f *Fleet) use(t *group, u Unit, by int32) []netip.Addr {
 }
 
 func applyMachines[M ~Machine](f *Fleet, d watcher.Delta[string, M]) {
-	if f.machines.Len() == 0 && len(d.Changed) > batchSize {
-		listMachines(f, d.Changed)
-		d.Changed = nil
-	}
+	f.machines.Reserve(len(d.Changed))
 	for key, m := range d.Changed {
 		f.replaceMachine(key, Machine(m).Addresses, true)
 	}

@@ -36,7 +36,7 @@ func NewGrouped[U ~Unit, M ~Machine, G ~Group[U]](
 }
 
 func applyUnits[U ~Unit](g *grouped, d watcher.Delta[string, U]) {
-	if g.selection.units.Len() == 0 && len(d.Changed) > batchSize {
+	if g.selection.units.Len() == 0 && len(d.Changed) > fewUnits {
 		listUnits(g, d.Changed)
 		d.Changed = nil
 	}

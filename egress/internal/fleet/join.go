@@ -27,7 +27,7 @@ func start[T any, U ~Unit, M ~Machine](f *Fleet, s *watcher.Stage[T], cfg Config
 	})
 	join.Follow(&f.Join, s, "units", cfg.Units, func(d watcher.Delta[string, U]) {
 		f.applyListing()
-		if !f.lockstep.units.heard && len(d.Changed) > batchSize {
+		if !f.lockstep.units.heard && len(d.Changed) > fewUnits {
 			f.listing = func() { applyUnits(d) }
 		} else {
 			applyUnits(d)
