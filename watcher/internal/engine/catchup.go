@@ -239,7 +239,7 @@ func (c *CatchUp) pathTo(n *Node) string {
 // takes in what the other inputs emitted before it, or runs out of patience.
 type failure struct {
 	err      error
-	at, hold stamp
+	at, hold stamp // when it ended, and the write that the stage holds for that
 	overdue  bool
 }
 

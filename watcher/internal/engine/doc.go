@@ -21,6 +21,11 @@
 // every stamp that it has taken in: its inputs then show the sources as they were at one
 // moment. Only then does it add anything. Nothing else has a part in safety, and no timer does.
 //
+// So no stamp may get out of sight when the graph changes. A new input moves a write upstream,
+// and a scan that it overlaps is made again. A stopped input drops its writes, and the stage then
+// counts as having taken in the present one. A stage that ends dates its end from the oldest write
+// that it has not passed on, and a join adds nothing that depends on a write from then on.
+//
 // # Progress: pausing
 //
 // Beside a slow branch, sources that never rest may never let a join catch up. So once an

@@ -156,11 +156,12 @@ func (in *Input) conclude(recoveries news, at stamp) error {
 		return err
 	}
 	in.killWorker() // in case it closed its channel and ran on
-	if in.onClose != nil {
+	switch {
+	case in.onClose != nil:
 		in.onClose(&in.ending)
-	} else if in.onEnd.Load() != nil {
+	case in.onEnd.Load() != nil:
 		in.release = in.node.Hold()
-	} else {
+	default:
 		in.node.failAfterCatchingUp(in, at)
 	}
 	return nil

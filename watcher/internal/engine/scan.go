@@ -133,16 +133,16 @@ func (in *Input) skipAhead() {
 	}
 	raise(&p.newest, writes.newest)
 	raise(&p.filtered, writes.newest)
-	p.handling.CompareAndSwap(0, writes.oldest) // a handler follows each Stop, and clears it
+	p.handling.CompareAndSwap(0, writes.oldest)
 	in.node.out.activate()
+	in.node.recheck.enqueue() // which clears that, if the caller is no handler
 }
 
 // unsent returns the oldest write that the stage's output lacks. A stage that ends dates its end
 // from that write, so that its last value is not taken for a later state.
-// It looks upstream only if a reader needs to know.
 func (n *Node) unsent() stamp {
 	var s scan
-	if in := n.out.reader.Load(); !n.Dying() && (in == nil || in.state() == open && !in.node.Dying()) {
+	if in := n.out.reader.Load(); !n.Dying() && (in == nil || in.state() == open && !in.node.Dying()) { // or nobody cares
 		s = n.scan(0, nil)
 		raise(&n.progress.filtered, s.newest) // no scan will come this way again
 	}
