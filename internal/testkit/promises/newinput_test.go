@@ -2,6 +2,7 @@ package promises
 
 import (
 	"testing"
+	"time"
 
 	"github.com/cidrwatch/cidrwatch/egress"
 	"github.com/cidrwatch/cidrwatch/watcher"
@@ -22,5 +23,20 @@ func TestAKeyThatStartsDoesNotHideAnExclusionOnItsWay(t *testing.T) {
 		keys.Replace(map[string]set{"b": b})
 		rest()
 		return never(out, x, b)
+	})
+}
+
+// The relay has been read, and is at rest, before the Switch follows the stage after it.
+func TestARelayInsideANewInputHoldsNothingBack(t *testing.T) {
+	repeat(t, 4, func(t *testing.T, _ int) error {
+		list := watcher.NewValue(a)
+		out := record(t, shape(nil, watcher.Switch(list.Watch(), func(s set) (setWatcher, error) {
+			defer time.Sleep(ms)
+			return lengthen(newRelay(watcher.Const(s), 0), 1), nil
+		})))
+		rest()
+		list.Set(b)
+		rest()
+		return exactly(out, a, b)
 	})
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -85,8 +84,10 @@ func (s *scan) inputs(n *Node) {
 		if s.blocker != nil {
 			return
 		}
-		before := s.oldest
-		s.oldest = 0
+		before, goal := s.oldest, s.goal
+		if s.oldest = 0; in.cause <= goal {
+			s.goal = max(goal, in.followedAt) // the same goal, in the stamps of the other side
+		}
 		if up := in.upstream; up != nil {
 			s.stage(up)
 			s.found(up.out.pending(), up)
@@ -96,11 +97,8 @@ func (s *scan) inputs(n *Node) {
 		} else if in.upstream.idle() {
 			in.deactivateIfIdle()
 		}
-		// It is the stamp on this side of the input that says whether the pass may end.
-		if write := in.restamp(s.oldest); write > s.goal {
-			s.blocker = nil
-		} else if write != s.oldest {
-			s.blocker = cmp.Or(s.blocker, in.upstream)
+		if s.goal = goal; in.restamp(s.oldest) > goal {
+			s.blocker = nil // it is the stamp on this side of the input that says whether the pass may end
 		}
 		s.oldest = older(before, in.restamp(s.oldest))
 	}
