@@ -8,7 +8,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/ec2 v1.356.1
 	github.com/aws/aws-sdk-go-v2/service/wafv2 v1.86.0
 	github.com/aws/smithy-go v1.31.2
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
 	github.com/google/go-cmp v0.7.0
 	github.com/juju/errors v1.0.0
 	github.com/stretchr/testify v1.12.1

@@ -3,7 +3,7 @@ module github.com/cidrwatch/cidrwatch/adapters/dns
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
 	github.com/juju/errors v1.0.0
 	github.com/miekg/dns v1.1.73
 	github.com/stretchr/testify v1.12.1

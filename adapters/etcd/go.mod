@@ -3,7 +3,7 @@ module github.com/cidrwatch/cidrwatch/adapters/etcd
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
 	github.com/juju/errors v1.0.0
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/api/v3 v3.7.4

@@ -3,7 +3,7 @@ module github.com/cidrwatch/cidrwatch/adapters/nftables
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
 	github.com/google/nftables v0.3.0
 	github.com/juju/errors v1.0.0
 	github.com/mdlayher/netlink v1.7.3-0.20250113171957-fbb4dce95f42

@@ -3,7 +3,7 @@ module github.com/cidrwatch/cidrwatch/adapters/prometheus
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
 	github.com/prometheus/client_golang v1.25.0
 	github.com/stretchr/testify v1.12.1
 )

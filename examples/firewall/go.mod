@@ -3,9 +3,9 @@ module github.com/cidrwatch/cidrwatch/examples/firewall
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
-	github.com/cidrwatch/cidrwatch/adapters/dns v0.0.0-20270101000544-e5fcf90e323f
-	github.com/cidrwatch/cidrwatch/adapters/nftables v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
+	github.com/cidrwatch/cidrwatch/adapters/dns v0.0.0-20270101051816-969c1b63b2cf
+	github.com/cidrwatch/cidrwatch/adapters/nftables v0.0.0-20270101051816-969c1b63b2cf
 	github.com/google/nftables v0.3.0
 	github.com/miekg/dns v1.1.73
 	github.com/stretchr/testify v1.12.1
@@ -32,7 +32,7 @@ require (
 )
 
 require (
-	github.com/cidrwatch/cidrwatch/adapters/etcd v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch/adapters/etcd v0.0.0-20270101051816-969c1b63b2cf
 	github.com/fsnotify/fsnotify v1.10.1 // indirect
 	github.com/google/go-cmp v0.7.0 // indirect
 	github.com/juju/collections v1.0.4 // indirect

@@ -3,8 +3,8 @@ module github.com/cidrwatch/cidrwatch/examples/takeover
 go 1.26.0
 
 require (
-	github.com/cidrwatch/cidrwatch v0.0.0-20270101000544-e5fcf90e323f
-	github.com/cidrwatch/cidrwatch/adapters/etcd v0.0.0-20270101000544-e5fcf90e323f
+	github.com/cidrwatch/cidrwatch v0.0.0-20270101051816-969c1b63b2cf
+	github.com/cidrwatch/cidrwatch/adapters/etcd v0.0.0-20270101051816-969c1b63b2cf
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/client/v3 v3.7.4
 	go.etcd.io/etcd/server/v3 v3.7.4
